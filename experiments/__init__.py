@@ -1,0 +1,1 @@
+"""Flag-driven experiments; run each with `python -m experiments.NAME --out DIR`."""

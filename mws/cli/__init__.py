@@ -1,0 +1,1 @@
+"""The `mws` command, one file for each subcommand."""

@@ -1,0 +1,1 @@
+"""Passes over the inputs, block by block, on whatever devices there are."""

@@ -1,0 +1,1 @@
+"""Gram matrices, targets and groups in; statistics out."""

@@ -1,0 +1,66 @@
+"""Package metadata."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.+)"', (ROOT / "mws/__init__.py").read_text("utf-8"))[0]
+
+setup(
+    name="massive-weight-sharing",
+    version=VERSION,
+    description="Learn from few examples with very many correlated inputs, in JAX.",
+    long_description=(ROOT / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["mws", "mws.*"]),
+    package_data={"mws": ["py.typed"], "mws.report": ["templates/*"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "chex>=0.1.90",
+        "jax>=0.10.2",
+        "jaxlib>=0.10.2",
+        "numpy>=2.0",
+        "optax>=0.2.6",
+        # Reading users' files.
+        "charset-normalizer>=3.3",
+        "clevercsv>=0.8",
+        "h5py>=3.11",
+        "isal>=1.6",
+        "nibabel>=5.3",
+        "python-calamine>=0.3",
+        "scipy>=1.13",
+        # Reports and the command line.
+        "jinja2>=3.1",
+        "matplotlib>=3.9",
+        "platformdirs>=4.0",
+        "threadpoolctl>=3.5",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "sklearn": ["scikit-learn>=1.6"],
+        "experiments": ["nilearn>=0.11", "scikit-learn>=1.6"],
+        "test": [
+            "flax",
+            "nilearn>=0.11",
+            "openpyxl",
+            "pandas",
+            "polars",
+            "pytest",
+            "pytest-timeout",
+            "pytest-xdist",
+            "scikit-learn>=1.6",
+        ],
+        "lint": ["mypy", "ruff"],
+    },
+    entry_points={"console_scripts": ["mws = mws.cli.main:main"]},
+    classifiers=[
+        "Intended Audience :: Science/Research",
+        "Programming Language :: Python :: 3",
+        "Topic :: Scientific/Engineering",
+        "Typing :: Typed",
+    ],
+)
