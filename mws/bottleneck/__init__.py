@@ -1,0 +1,2 @@
+"""x"""
+from mws.bottleneck.basis import virtual_basis

@@ -1,0 +1,39 @@
+"""Weight decay split into its mean and variance terms (eqs 6, 7, 9 and 10), and the nuclear norm.
+
+Weights are (units, inputs) and a metric is (inputs, inputs) throughout.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from mws.bottleneck.geometry import centred, sqrt_or_zero, unit_products
+
+
+def mean_cost(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
+    """Returns M of eq. 6, the squared length of the mean weight vector."""
+    return unit_products(jnp.mean(weights, axis=0, keepdims=True), metric=metric)[0, 0]
+
+
+def mean_gradient(weights: jax.Array) -> jax.Array:
+    """Returns the gradient of M (eq. 7), shape (units, inputs)."""
+    return 2 * (weights - centred(weights)) / len(weights)
+
+
+def variance_cost(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
+    """Returns V of eq. 9, the mean squared distance of the weight vectors from their mean."""
+    return jnp.trace(unit_products(centred(weights), metric=metric)) / len(weights)
+
+
+def variance_gradient(weights: jax.Array) -> jax.Array:
+    """Returns the gradient of V (eq. 10), shape (units, inputs)."""
+    return 2 * centred(weights) / len(weights)
+
+
+def nuclear_norm(
+    weights: jax.Array, inputs: jax.Array | None = None, *, metric: jax.Array | None = None
+) -> jax.Array:
+    """Returns the sum of the singular values: the usual convex stand-in for rank, and our baseline."""
+    if inputs is None and metric is None:
+        return jnp.linalg.norm(weights, "nuc")
+    energies = jnp.linalg.eigvalsh(unit_products(weights, inputs, metric=metric))
+    return jnp.sum(sqrt_or_zero(energies, len(weights) * jnp.finfo(energies.dtype).eps * energies[-1]))

@@ -1,0 +1,105 @@
+"""Local bottlenecks: similar units compete for gain, and the losers fall silent.
+
+A unit's gain is the length of its weight vector, so the rule fits any layer as it is.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mws.bottleneck.divergence import Progress, start_progress
+from mws.bottleneck.geometry import divide_or_zero, gains_and_cosines, matmul
+from mws.bottleneck.layers import Layers, select_layers
+from mws.bottleneck.transform import Strength, Transformation, redirect_step, strength_at
+from mws.errors import InputError
+
+_STALL = 0.01  # an error that falls by less than this fraction in one window has stalled
+_LEAST_PRESSURE = 2.0**-10
+
+
+class CompetitionState(NamedTuple):
+    """How hard the units compete, and the errors that decide it."""
+
+    progress: Progress
+    pressure: jax.Array  # multiplies the rate; at most 1
+    window_error: jax.Array  # the current window's mean error, accumulated step by step
+    previous_error: jax.Array  # the last whole window's
+
+
+def _gains_and_inhibition(weights: jax.Array, metric: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+    gains, cosines = gains_and_cosines(weights, metric=metric)
+    rivalry = jnp.where(jnp.eye(len(gains), dtype=bool), 0, jax.lax.stop_gradient(cosines) ** 2)
+    return gains, matmul(rivalry, gains)
+
+
+def gain_penalty(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
+    """Returns the sum over pairs of units of cos² × gain × gain. Its gradient moves only the gains."""
+    gains, inhibition = _gains_and_inhibition(weights, metric)
+    return jnp.sum(gains * inhibition) / 2
+
+
+def compete(weights: jax.Array, rate: jax.Array | float, *, metric: jax.Array | None = None) -> jax.Array:
+    """Takes one step down `gain_penalty`, stopping each gain at zero. Weights are (units, inputs)."""
+    gains, inhibition = _gains_and_inhibition(weights, metric)
+    return weights * divide_or_zero(jnp.maximum(gains - rate * inhibition, 0), gains)[:, None]
+
+
+def _respond_to_error(
+    state: CompetitionState, error: jax.Array, acceptable_error: jax.Array | float, patience: int
+) -> CompetitionState:
+    mean = state.window_error + jnp.asarray(error, state.window_error.dtype) / patience
+    window_ends = state.progress.count % patience == 0
+    stalled = (mean > (1 - _STALL) * state.previous_error) & (mean > acceptable_error)
+    pressure = jnp.clip(jnp.where(stalled, state.pressure / 2, state.pressure * 2), _LEAST_PRESSURE, 1)
+    return state._replace(
+        pressure=jnp.where(window_ends, pressure, state.pressure),
+        window_error=jnp.where(window_ends, 0, mean),
+        previous_error=jnp.where(window_ends, mean, state.previous_error),
+    )
+
+
+def compete_for_gain(
+    rate: Strength,
+    layers: Layers,
+    *,
+    unit_axis: int,
+    acceptable_error: jax.Array | float | None = None,
+    patience: int = 25,
+    metric: jax.Array | None = None,
+) -> Transformation:
+    """Applies `compete` after every step. Chain it after the optimiser.
+
+    Args:
+      rate: a number or a schedule. The optimiser's learning rate does not scale it.
+      layers: paths or patterns, as in `select_layers`.
+      unit_axis: -1 for Flax and Haiku, 0 for Equinox and `Network`.
+      acceptable_error: if given, pass the training error to `update` as `value=`. Competition halves
+        whenever the error stalls above this level, so that silent units can return, and otherwise
+        doubles back toward `rate`.
+      patience: the number of steps over which the error is averaged and judged.
+      metric: a Gram matrix, for weights that are coefficients on examples.
+    """
+    if patience < 1:
+        raise InputError(f"patience is {patience}. Pass a positive number of steps.")
+
+    def init(params: Any) -> CompetitionState:
+        select_layers(params, layers, unit_axis=unit_axis)
+        return CompetitionState(start_progress(), jnp.float32(1), jnp.float32(0), jnp.float32(jnp.inf))
+
+    def update(
+        updates: Any, state: Any, params: Any = None, *, value: jax.Array | None = None, **_: Any
+    ) -> tuple[Any, CompetitionState]:
+        current_rate = strength_at(rate, state.progress) * state.pressure
+        updates, progress = redirect_step(
+            lambda weights: compete(weights, current_rate, metric=metric),
+            updates, state.progress, params, layers, unit_axis,
+        )
+        state = state._replace(progress=progress)
+        if acceptable_error is not None:
+            if value is None:
+                raise InputError("Relaxing the competition needs the error. Pass value=loss to update.")
+            state = _respond_to_error(state, value, acceptable_error, patience)
+        return updates, state
+
+    return Transformation(init, update)
