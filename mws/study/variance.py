@@ -20,7 +20,9 @@ class VariancePartition(NamedTuple):
     level_chance: float
 
 
-def variance_partition(coordinates: ArrayLike, groups: ArrayLike | None, levels: ArrayLike) -> VariancePartition:
+def variance_partition(
+    coordinates: ArrayLike, groups: ArrayLike | None, levels: ArrayLike
+) -> VariancePartition:
     """Partitions each column of `coordinates` (examples, components), in any design.
 
     `groups` and `levels` hold one label per example, and each distinct value is a category, so bin a
@@ -29,7 +31,9 @@ def variance_partition(coordinates: ArrayLike, groups: ArrayLike | None, levels:
     """
     values = np.asarray(coordinates, np.float64)
     if values.ndim != 2 or len(values) < 2 or not np.isfinite(values).all():
-        raise InputError(f"The coordinates, of shape {values.shape}, must be a finite examples × components matrix.")
+        raise InputError(
+            f"The coordinates, of shape {values.shape}, must be a finite examples × components matrix."
+        )
     values = values - values.mean(axis=0)
     group_codes = _codes(np.zeros(len(values)) if groups is None else groups, len(values), "groups")
     level_codes = _codes(levels, len(values), "levels")
@@ -52,7 +56,9 @@ def variance_partition(coordinates: ArrayLike, groups: ArrayLike | None, levels:
 
 def _codes(labels: ArrayLike, examples: int, name: str) -> np.ndarray:
     if np.shape(labels) != (examples,):
-        raise InputError(f"There are {examples} examples but {name} of shape {np.shape(labels)}. Give one each.")
+        raise InputError(
+            f"There are {examples} examples but {name} of shape {np.shape(labels)}. Give one each."
+        )
     return np.unique(np.asarray(labels), return_inverse=True)[1]
 
 

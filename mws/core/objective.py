@@ -1,0 +1,58 @@
+"""A model, its data and its loss: what training and curvature are computed from."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+
+PyTree: TypeAlias = Any
+
+
+def squared_error(outputs: jax.Array, targets: jax.Array) -> jax.Array:
+    """Returns half the squared error of each output, the paper's E."""
+    return 0.5 * (outputs - targets.reshape(outputs.shape)) ** 2
+
+
+def per_parameter(value: PyTree, params: PyTree) -> jax.Array:
+    """Flattens a scalar, a prefix of `params` or a whole tree into one value for each parameter."""
+    spread = jax.tree.broadcast(value, params)
+    return ravel_pytree(
+        jax.tree.map(lambda part, leaf: jnp.broadcast_to(part, jnp.shape(leaf)), spread, params)
+    )[0]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Objective:
+    """cost = sum over examples of weight * loss + sum over parameters of decay * parameter² / 2.
+
+    Attributes:
+        predict: maps (params, a batch of inputs) to one array of outputs. Examples must not interact.
+        inputs: an array or pytree whose first axis runs over the examples.
+        targets: likewise.
+        loss: maps (outputs, targets) to losses whose first axis runs over the examples, as optax's do.
+        weights: a scalar or (examples,). Zeros leave examples out, and 1 / examples gives the mean.
+        decay: a scalar, or a pytree prefix of the parameters with a strength for each part.
+    """
+
+    predict: Callable[[PyTree, PyTree], jax.Array] = dataclasses.field(metadata={"static": True})
+    inputs: PyTree
+    targets: PyTree
+    loss: Callable[[jax.Array, PyTree], jax.Array] = dataclasses.field(
+        default=squared_error, metadata={"static": True}
+    )
+    weights: jax.Array | float = 1.0
+    decay: PyTree = 0.0
+
+    def error(self, params: PyTree) -> jax.Array:
+        """Returns the weighted loss, without decay."""
+        losses = self.loss(self.predict(params, self.inputs), self.targets)
+        return jnp.sum(self.weights * losses.reshape(len(losses), -1).sum(axis=1))
+
+    def cost(self, params: PyTree) -> jax.Array:
+        """Returns the error plus the decay term."""
+        flat, _ = ravel_pytree(params)
+        return self.error(params) + 0.5 * jnp.sum(per_parameter(self.decay, params) * flat**2)

@@ -1,0 +1,86 @@
+"""The whole prune-and-retrain path, as one `lax.scan` that can be jitted and vmapped."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+
+from mws.core.masks import Pruned, apply_mask, count_alive, full_mask
+from mws.core.objective import PyTree
+from mws.core.pruning import Pruner
+from mws.errors import InputError
+
+
+class PruningCurve(NamedTuple):
+    """One entry for the net as given and one for each round. Entries repeat once nothing more can go."""
+
+    parameters: jax.Array  # how many are alive
+    training_error: jax.Array
+    validation_error: jax.Array
+    selected: jax.Array  # the index of the least validation error; of the smaller net in a tie
+
+
+class PruningPath(NamedTuple):
+    """The selected net, and how it was reached."""
+
+    params: PyTree
+    mask: PyTree
+    curve: PruningCurve
+    records: PyTree  # what `record` returned, stacked like the curve
+
+
+def pruning_path(
+    params: PyTree,
+    prune: Pruner,
+    retrain: Callable[[PyTree, PyTree], PyTree],
+    training_error: Callable[[PyTree], jax.Array],
+    validation_error: Callable[[PyTree], jax.Array],
+    *,
+    mask: PyTree = None,
+    fraction: float = 0.05,
+    smallest: int = 1,
+    tidy: Callable[[PyTree, PyTree], Pruned] = Pruned,
+    record: Callable[[PyTree, PyTree], PyTree] = lambda params, mask: None,
+) -> PruningPath:
+    """Prunes trained `params` down to `smallest` parameters, and keeps the net that validates best.
+
+    Each round removes `fraction` of the live parameters (at least one), drops what `tidy(params, mask)`
+    finds dead, and calls `retrain(params, mask) -> params`. Only the best net so far is held in memory;
+    `record(params, mask)` keeps anything else, such as a test error or every net.
+    """
+    if not 0 < fraction < 1 or smallest < 0:
+        raise InputError(
+            f"fraction is {fraction} and smallest is {smallest}. Give 0 < fraction < 1, smallest >= 0."
+        )
+    mask = full_mask(params) if mask is None else mask
+    sizes = [ravel_pytree(params)[0].size]
+    while sizes[-1] > smallest:
+        sizes.append(max(smallest, min(sizes[-1] - 1, math.ceil(sizes[-1] * (1 - fraction)))))
+    ascending = jnp.array(sizes[::-1], jnp.int32)
+
+    def measure(net: Pruned) -> tuple[PyTree, ...]:
+        return count_alive(net.mask), training_error(net.params), validation_error(net.params), record(*net)
+
+    def advance(state: tuple[PyTree, ...], index: jax.Array) -> tuple[tuple[PyTree, ...], tuple[PyTree, ...]]:
+        net, *best = state
+        alive = count_alive(net.mask)
+        # Aim for the next size below the present one, which `tidy` or the first mask may have lowered.
+        count = jnp.maximum(alive - ascending[jnp.maximum(jnp.sum(ascending < alive) - 1, 0)], 0)
+        params, mask = tidy(*prune(net.params, net.mask, count))
+        net = Pruned(apply_mask(retrain(params, mask), mask), mask)
+        entry = measure(net)
+        better = (entry[2] <= best[1]) | jnp.isnan(best[1])
+        best = jax.tree.map(lambda new, old: jnp.where(better, new, old), [net, entry[2], index], best)
+        return (net, *best), entry
+
+    start = Pruned(apply_mask(params, mask), mask)
+    first = measure(start)
+    rounds = jnp.arange(1, len(sizes), dtype=jnp.int32)
+    (_, best, _, selected), rest = jax.lax.scan(advance, (start, start, first[2], jnp.int32(0)), rounds)
+    alive, training, validation, records = jax.tree.map(
+        lambda head, tail: jnp.concatenate([jnp.asarray(head)[None], tail]), first, rest
+    )
+    return PruningPath(best.params, best.mask, PruningCurve(alive, training, validation, selected), records)

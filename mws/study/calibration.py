@@ -1,0 +1,100 @@
+"""Leaves out each unit of the training examples in turn, at the price of one matrix inversion.
+
+`mws.core.elevation` has the form that JAX can trace. This one compiles nothing and solves only each
+unit's own block, which is what a host needs for any number of examples.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from mws.core.position import RIDGE, Position, left_out_position
+from mws.errors import InputError
+from mws.study.screening import Calibration
+
+_SINGULAR = 1e-6  # of the mean squared norm: a smaller eigenvalue may be the rounding of float32 products
+_LEADING = 16
+
+
+def calibrate(gram: np.ndarray, units: np.ndarray) -> Calibration:
+    """Calibrates screening from the centred Gram matrix (p, p); equal `units` (p,) are left out together.
+
+    Distances are exact when the centred examples have rank p - 1. At a lower rank some example lies in
+    the space of the others, so they are ridge distances, which exist at any rank.
+    """
+    gram = np.asarray(gram, np.float64)
+    if gram.ndim != 2 or gram.shape[0] != gram.shape[1] or not np.isfinite(gram).all():
+        raise InputError(f"The Gram matrix, of shape {gram.shape}, must be square and finite.")
+    codes = unit_codes(units, len(gram))
+    inverse, position = leave_units_out(gram, codes)
+    return Calibration(inverse, _leading_axes(gram), codes, *position)
+
+
+def unit_codes(units: np.ndarray, examples: int) -> np.ndarray:
+    """Numbers the units from 0, and checks that one can be left out."""
+    if np.shape(units) != (examples,):
+        raise InputError(
+            f"There are {examples} examples but groups of shape {np.shape(units)}. Give one each."
+        )
+    names, codes = np.unique(units, return_inverse=True)
+    if len(names) < 2:
+        raise InputError("There is only one group, so none can be left out. Give two or more, or no groups.")
+    return codes
+
+
+def leave_units_out(
+    gram: np.ndarray, codes: np.ndarray, center: bool = True, tolerance: float = _SINGULAR
+) -> tuple[np.ndarray, Position]:
+    """Returns the inverse metric, and each example's position relative to the other units.
+
+    A ridge is used if the smallest eigenvalue may be below `tolerance` times the mean squared norm.
+    """
+    scale = np.trace(gram) / len(gram)
+    if not scale > 0:
+        raise InputError("All examples have the same inputs, so they span no space. Check what was read.")
+    ridge, inverse = 0.0, _inverse_metric(gram, 0.0, center)
+    if inverse is None or np.trace(inverse) * scale * tolerance > 1:
+        ridge = RIDGE * scale
+        inverse = _inverse_metric(gram, ridge, center)
+    if inverse is None:
+        raise InputError("The matrix has negative eigenvalues. Give the Gram matrix of the examples.")
+
+    block_diagonal, squared_coefficients = np.empty((2, len(gram)))
+    order = np.argsort(codes, kind="stable")
+    sizes = np.bincount(codes)[codes[order]]
+    for size in np.unique(sizes):
+        members = order[sizes == size].reshape(-1, size)
+        blocks = np.linalg.inv(inverse[members[:, :, None], members[:, None, :]])
+        block_diagonal[members] = np.diagonal(blocks, axis1=1, axis2=2)
+        squared_coefficients[members] = np.sum((blocks @ inverse[members]) ** 2, axis=-1)
+    same_unit = codes[:, None] == codes
+    return inverse, left_out_position(gram, same_unit, block_diagonal, squared_coefficients, ridge, center)
+
+
+def _inverse_metric(gram: np.ndarray, ridge: float, center: bool) -> np.ndarray | None:
+    """Returns None where the metric is not positive definite."""
+    # Centring leaves the constant vector with eigenvalue 0: lift it, and take it out of the inverse.
+    lift = np.trace(gram) / len(gram) ** 2 if center else 0.0
+    lifted = gram + lift
+    lifted[np.diag_indices(len(gram))] += ridge
+    factor, failed = lapack.dpotrf(lifted.T, overwrite_a=True)
+    if failed:
+        return None
+    upper, _ = lapack.dpotri(factor, overwrite_c=True)
+    inverse = upper.T + np.triu(upper, 1)
+    if center:
+        inverse -= inverse.mean(axis=0)
+        inverse -= inverse.mean(axis=1, keepdims=True)
+    return inverse
+
+
+def _leading_axes(gram: np.ndarray) -> np.ndarray:
+    """Finds the leading eigenvectors by subspace iteration, which is exact up to 128 examples."""
+    examples = len(gram)
+    basis = np.random.default_rng(0).standard_normal((examples, min(examples, 128)))
+    for _ in range(1 if examples <= 128 else 4):
+        basis = np.linalg.qr(gram @ basis).Q
+    values, vectors = np.linalg.eigh(basis.T @ gram @ basis)
+    # The spread along a later eigen-image is estimated too poorly to judge by.
+    leading = np.flatnonzero(values > _SINGULAR * values[-1])[::-1][: min(_LEADING, examples // 4)]
+    axes = basis @ vectors[:, leading]
+    return axes / (gram @ axes).std(axis=0, ddof=1)
