@@ -1,0 +1,190 @@
+"""A Dataset from what a Python caller already holds in memory."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mws.data import limits
+from mws.data.dataset import Dataset
+from mws.data.frames import frame_columns, index_of, is_absent, is_frame, is_image
+from mws.data.layout import Layout
+from mws.data.matrix import LazyMatrix, select, settle_gaps
+from mws.data.messages import counted, listing, quoted
+from mws.data.names import axis_of
+from mws.errors import InputError
+
+
+def from_arrays(
+    x: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    confounds: Any = None,
+    mask: Any = None,
+    smooth: float | None = None,
+    impute: bool = False,
+) -> Dataset:
+    """Checks examples and labels, which pair up by position.
+
+    x is (examples, inputs): an array, a memmap or a frame, all of whose columns are inputs. It may also be
+    a nibabel image or a list of images or paths. `confounds` is a dict, a frame or an array of columns.
+    """
+    notes: list[str] = []
+    if holds_images(x):
+        from mws.data.images import load_images
+        from mws.data.scans import open_scans, volume_ids
+
+        scans = open_scans(x)
+        ids = volume_ids(scans)
+        matrix, layout = load_images(scans, None, notes, mask=mask, smooth=smooth, impute=impute)
+    else:
+        if mask is not None or smooth:
+            raise InputError(
+                "mask and smooth apply to images. Pass nibabel images, or index the columns of x."
+            )
+        matrix = as_matrix(x)
+        limits.check_shape(*matrix.shape)
+        index = index_of(x)
+        ids = row_numbers(len(matrix)) if index is None else index
+        layout = table_layout(matrix.shape[1], x.columns if is_frame(x) else None)
+        matrix, layout = settle_gaps(matrix, layout, row_of_x, notes, impute=impute)
+    for name, labels in (("y", y), ("groups", groups)):
+        _check_same_order(x, labels, name)
+    targets = None if y is None else label_array(y, "y", len(ids), several=True)
+    target_names = () if targets is None else _column_names(y, targets, "target")
+    _check_target_is_no_input(matrix, layout, targets, target_names)
+    return Dataset(
+        x=matrix,
+        y=targets,
+        groups=None if groups is None else label_array(groups, "groups", len(ids)),
+        ids=ids,
+        layout=layout,
+        confounds=_confounds(confounds, len(ids)),
+        target_names=target_names,
+        group_name=None if groups is None else str(getattr(groups, "name", None) or "group"),
+        notes=tuple(notes),
+        impute=impute,
+    )
+
+
+def holds_images(x: Any) -> bool:
+    first = x[0] if isinstance(x, list | tuple) and x else None
+    return is_image(x) or is_image(first) or isinstance(first, str) or hasattr(first, "__fspath__")
+
+
+def row_numbers(count: int) -> np.ndarray:
+    """Returns the IDs of examples that have none: their positions, from 1."""
+    return np.array([str(number) for number in range(1, count + 1)], str)
+
+
+def row_of_x(row: int) -> str:
+    return f"row {row} (from 0) of x"
+
+
+def table_layout(size: int, columns: Any = None, *, transposed: bool = False) -> Layout:
+    if columns is None:
+        return Layout("table", size, transposed=transposed)
+    names = list(map(str, columns))
+    return Layout("table", size, np.array(names, str), axis_of(names), transposed=transposed)
+
+
+def as_matrix(x: Any, *, one_example: bool = False) -> Any:
+    """Returns x as (examples, inputs) floats. A large array is not copied."""
+    if isinstance(x, LazyMatrix):
+        return x
+    if isinstance(x, str) or hasattr(x, "__fspath__"):
+        raise InputError(f"x is the path {quoted(x)}. Read the file first, with mws.read.")
+    if hasattr(x, "toarray"):
+        limits.check_bytes("The sparse matrix", 8 * int(np.prod(x.shape)), limits.MAX_LOADED_BYTES)
+        x = x.toarray()
+    if np.ma.isMaskedArray(x):
+        x = x.astype(float).filled(np.nan)
+    try:
+        values = x if isinstance(x, np.memmap) else np.asarray(x.to_numpy() if is_frame(x) else x)
+        if values.dtype.kind in "OUS":
+            values = np.where(is_absent(values), np.nan, values.astype(object)).astype(float)
+    except (TypeError, ValueError) as error:
+        columns = frame_columns(x) if is_frame(x) else []
+        text = [name for name, column in columns if np.asarray(column).dtype.kind not in "biuf"]
+        cause = f"its columns {listing(text)} do not: drop them, or use mws.read" if text else error
+        raise InputError(f"x must hold numbers, in rows of equal length ({cause}).") from error
+    if not np.can_cast(values.dtype, np.longdouble):
+        raise InputError(f"x must hold real numbers, not {values.dtype}. Convert it first.")
+    if one_example and values.ndim == 1:
+        values = values[None]
+    if values.ndim != 2:
+        raise InputError(f"x must be examples x inputs, but its shape is {values.shape}. Reshape it to 2-D.")
+    return select(values)
+
+
+def label_array(labels: Any, name: str, examples: int, *, several: bool = False) -> np.ndarray:
+    """Returns (examples,) text, bool, int or float; or (examples, targets) numbers if `several`."""
+    try:
+        values = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
+        if values.dtype == object and any(np.ndim(value) for value in values.flat):
+            raise ValueError("its rows differ in length")
+    except ValueError as error:
+        raise InputError(f"{name} must have one value for each example ({error}).") from error
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if not 1 <= values.ndim <= 1 + several or values.dtype.kind == "c":
+        raise InputError(
+            f"{name} must have one real value or label for each example, not shape {values.shape}."
+        )
+    if len(values) != examples:
+        raise InputError(
+            f"There are {counted(examples, 'example')} but {counted(len(values), 'value')} in {name}. "
+            "Give one for each example, with the examples as the rows of x."
+        )
+    if (absent := is_absent(values)).any():
+        raise InputError(
+            f"{name} is missing (NaN, infinite or empty) in row {np.argwhere(absent)[0, 0]} (from 0), and "
+            f"lacks {counted(absent.sum(), 'value')} in all. Fill them in, or leave those examples out."
+        )
+    if values.dtype == object:
+        values = np.array(values.tolist())
+    if values.dtype.kind not in "biufU":
+        values = values.astype(str)
+    if values.ndim == 2 and values.dtype.kind == "U":
+        raise InputError(f"Several targets must all be numbers, but {name} holds text. Fit one at a time.")
+    return values
+
+
+def _column_names(given: Any, values: np.ndarray, default: str) -> tuple[str, ...]:
+    if is_frame(given):
+        return tuple(map(str, given.columns))
+    if values.ndim == 2:
+        return tuple(f"{default}_{number + 1}" for number in range(values.shape[1]))
+    return (str(getattr(given, "name", None) or default),)
+
+
+def _confounds(confounds: Any, examples: int) -> dict[str, np.ndarray]:
+    if confounds is None:
+        return {}
+    if is_frame(confounds):
+        confounds = dict(frame_columns(confounds))
+    elif not isinstance(confounds, Mapping):
+        values = label_array(confounds, "confounds", examples, several=True)
+        names = _column_names(confounds, values, "confound")
+        confounds = dict(zip(names, values.reshape(examples, -1).T, strict=True))
+    return {
+        str(name): label_array(values, f"confound {quoted(name)}", examples)
+        for name, values in confounds.items()
+    }
+
+
+def _check_same_order(x: Any, labels: Any, name: str) -> None:
+    ours, theirs = index_of(x), index_of(labels)
+    if ours is None or theirs is None or np.array_equal(ours, theirs):
+        return
+    if np.array_equal(np.sort(ours), np.sort(theirs)):
+        raise InputError(f"x and {name} name the same rows in different orders. Pass {name}.loc[x.index].")
+
+
+def _check_target_is_no_input(x: Any, layout: Layout, y: np.ndarray | None, names: tuple[str, ...]) -> None:
+    if y is None or layout.names is None or y.dtype.kind == "U":
+        return
+    for name, values in zip(names, y.reshape(len(y), -1).T, strict=True):
+        if any(np.allclose(x[:, column], values, 1e-6, 0) for column in np.flatnonzero(layout.names == name)):
+            raise InputError(f"The target {quoted(name)} is also a column of x. Drop it from x.")

@@ -1,0 +1,31 @@
+"""What every reader returns."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from mws.data.layout import Layout
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Examples with their labels, in the order of the file."""
+
+    x: Any  # (examples, inputs) float32 or float64: an array, a memmap or a `LazyMatrix`
+    y: np.ndarray | None  # (examples,) text, bool, int or float; or (examples, targets) numbers
+    groups: np.ndarray | None  # (examples,)
+    ids: np.ndarray  # (examples,) text
+    layout: Layout
+    confounds: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    target_names: tuple[str, ...] = ()
+    group_name: str | None = None
+    notes: tuple[str, ...] = ()  # sentences on what was left out, ignored or guessed
+    impute: bool = False  # x may hold NaN, to be filled inside each fold
+    ignored: tuple[str, ...] = ()  # columns that are neither inputs nor labels
+
+    def __repr__(self) -> str:
+        examples, inputs = self.x.shape
+        return (
+            f"Dataset({examples} examples x {inputs} inputs, {self.layout.kind}, target={self.target_names})"
+        )

@@ -1,0 +1,83 @@
+"""Where each input came from, so that maps can be written and new examples read the same way."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mws.errors import InputError
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Layout:
+    kind: str  # "table", "volume" or "surface"
+    size: int  # the number of inputs
+    names: np.ndarray | None = None  # (size,) text: a table's input columns
+    axis: np.ndarray | None = None  # (size,) wavelengths, where the names are such numbers
+    shape: tuple[int, ...] | None = None  # an image's grid: (x, y, z) or (vertices,)
+    affine: np.ndarray | None = None  # (4, 4) voxels to mm
+    kept: np.ndarray | None = None  # flat bool over the source's columns or voxels, in C order; None is all
+    smooth: float | None = None  # FWHM in mm
+    space_code: int = 2  # NIfTI's code for what the affine maps to, such as 4 for MNI
+    cifti: str | None = None  # the XML that describes a CIFTI file's brain models
+    structure: str | None = None  # a GIFTI file's anatomical structure
+    transposed: bool = False  # the training table had its examples as columns
+
+    def __repr__(self) -> str:
+        return f"Layout({self.kind}, {self.size} inputs)"
+
+    def keeping(self, keep: np.ndarray) -> "Layout":
+        """Returns the layout of the inputs where `keep`, shape (size,), is true."""
+        kept = np.ones(self.size, bool) if self.kept is None else self.kept.copy()
+        kept[np.flatnonzero(kept)] = keep
+        names, axis = (None if values is None else values[keep] for values in (self.names, self.axis))
+        return dataclasses.replace(self, size=int(keep.sum()), names=names, axis=axis, kept=kept)
+
+    def to_volume(self, values: Any, fill: float = 0.0) -> np.ndarray:
+        """Puts (..., size) values on the image grid, giving (..., *shape) with `fill` outside the mask."""
+        values = np.asarray(values)
+        if self.shape is None:
+            raise InputError("These inputs came from a table, so they have no image grid.")
+        grid = np.full((*values.shape[:-1], int(np.prod(self.shape))), fill, np.result_type(values, fill))
+        grid[..., slice(None) if self.kept is None else self.kept] = values
+        return grid.reshape(*values.shape[:-1], *self.shape)
+
+    def write_map(self, values: Any, names: Sequence[str], path_stem: str | Path) -> Path:
+        """Writes (k, size) maps, called `names`, in the inputs' own format. Returns the file's path."""
+        from mws.data.maps import write_map
+
+        return write_map(self, np.atleast_2d(values), list(names), Path(path_stem))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """Returns arrays that need no pickle, for `layout_from_arrays`."""
+        arrays = {name: np.asarray(value) for name, value in vars(self).items() if value is not None}
+        if self.kept is not None:
+            arrays |= {"kept": np.packbits(self.kept), "kept_count": np.asarray(self.kept.size)}
+        if self.cifti is not None:
+            arrays["cifti"] = np.frombuffer(self.cifti.encode(), np.uint8)
+        return arrays
+
+
+def layout_from_arrays(arrays: Mapping[str, np.ndarray]) -> Layout:
+    """Inverts `Layout.to_arrays`."""
+    try:
+        fields: dict[str, Any] = {
+            name: value.item() if value.ndim == 0 else value for name, value in arrays.items()
+        }
+        if "kept" in fields:
+            fields["kept"] = np.unpackbits(fields["kept"], count=fields.pop("kept_count")).astype(bool)
+        if "cifti" in fields:
+            fields["cifti"] = fields["cifti"].tobytes().decode()
+        if "shape" in fields:
+            fields["shape"] = tuple(fields["shape"].tolist())
+        layout = Layout(**fields)
+        sizes = {len(values) for values in (layout.names, layout.axis) if values is not None}
+        if layout.kept is not None:
+            sizes.add(int(layout.kept.sum()))
+        if sizes - {layout.size}:
+            raise ValueError("its sizes disagree")
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"The model's record of its inputs is damaged ({error}). Fit it again.") from error
+    return layout

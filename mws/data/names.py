@@ -1,0 +1,60 @@
+"""Matching names that people spell in more than one way."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+_PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
+_WAVELENGTH = re.compile(
+    r"(?:[^\W\d]{1,12}[ ._]?)?(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ ._]?\(?(?:nm|cm-1|[µu]m|ppm)?\)?", re.I
+)
+
+
+def key(name: object) -> str:
+    """Returns a name without its letter case, stray spaces or number format: ' 900.0' is '900'."""
+    text = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
+    return f"{float(text.replace(',', '.')):.15g}" if _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def match(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
+    """Returns the position of each wanted name in `present`, or -1. Repeated names pair up in order."""
+    found = np.full(len(wanted), -1)
+    for spelling in (str, key):
+        open_names = np.flatnonzero(found < 0)
+        if not open_names.size:
+            break
+        places = collections.defaultdict(collections.deque)  # type: dict[str, collections.deque[int]]
+        for place in np.setdiff1d(np.arange(len(present)), found).tolist():
+            places[spelling(present[place])].append(place)
+        for index in open_names.tolist():
+            if queue := places.get(spelling(wanted[index])):
+                found[index] = queue.popleft()
+    return found
+
+
+def axis_of(names: Iterable[str]) -> np.ndarray | None:
+    """Returns the wavelengths that names such as '900', 'X900' or '900 nm' spell, if they run one way."""
+    names = list(names)
+    try:
+        axis = np.array(names, float)
+    except ValueError:
+        numbers = []
+        for name in names:
+            if not (found := _WAVELENGTH.fullmatch(name)):
+                return None
+            numbers.append(found[1].replace(",", "."))
+        axis = np.array(numbers, float)
+        if axis[0] in (0, 1) and not names[0][0].isdigit():  # gene_1, gene_2, ... only count the columns
+            return None
+    return axis if runs_one_way(axis) else None
+
+
+def runs_one_way(values: np.ndarray) -> bool:
+    """Whether the values rise or fall throughout. Ties are allowed, since rounding makes some."""
+    if len(values) < 3 or not np.isfinite(values).all() or values[0] == values[-1]:
+        return False
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all())
