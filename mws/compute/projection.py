@@ -1,0 +1,32 @@
+"""Between input space and the signal space. Both ways are one pass, limited by memory, so the host does them."""
+
+import numpy as np
+
+from mws.compute.blocks import Columns, map_blocks, read_block
+
+
+def cross_gram(new: Columns, x: Columns, center: bool = True) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the products (new, examples) and squared norms (new,), both about the mean of `x`."""
+
+    def products(columns: slice) -> np.ndarray:
+        known, unknown = read_block(x, columns), read_block(new, columns)
+        if center:
+            mean = known.mean(axis=0)
+            known -= mean
+            unknown -= mean
+        return np.column_stack([unknown @ known.T, np.einsum("ij,ij->i", unknown, unknown)])
+
+    total = sum(map_blocks(products, x), np.zeros((new.shape[0], x.shape[0] + 1)))
+    return total[:, :-1], total[:, -1]
+
+
+def back_project(coefficients: np.ndarray, x: Columns, center: bool = True) -> np.ndarray:
+    """Returns the images (k, inputs) that the coefficients (k, examples) make of the examples."""
+    coefficients = np.asarray(coefficients, np.float64)
+    images = np.empty((len(coefficients), x.shape[1]))
+
+    def fill(columns: slice) -> None:
+        images[:, columns] = coefficients @ read_block(x, columns, center)
+
+    list(map_blocks(fill, x))
+    return images
