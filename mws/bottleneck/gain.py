@@ -93,7 +93,11 @@ def compete_for_gain(
         current_rate = strength_at(rate, state.progress) * state.pressure
         updates, progress = redirect_step(
             lambda weights: compete(weights, current_rate, metric=metric),
-            updates, state.progress, params, layers, unit_axis,
+            updates,
+            state.progress,
+            params,
+            layers,
+            unit_axis,
         )
         state = state._replace(progress=progress)
         if acceptable_error is not None:

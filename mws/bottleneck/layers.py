@@ -72,7 +72,9 @@ def replace_layers(tree: Any, matrices: Mapping[str, jax.Array], *, unit_axis: i
 def add_to_layers(tree: Any, matrices: Mapping[str, jax.Array], *, unit_axis: int) -> Any:
     """Adds (units, inputs) matrices to the leaves at their paths."""
     current = select_layers(tree, matrices.__contains__, unit_axis=unit_axis)
-    return replace_layers(tree, {path: current[path] + matrices[path] for path in current}, unit_axis=unit_axis)
+    return replace_layers(
+        tree, {path: current[path] + matrices[path] for path in current}, unit_axis=unit_axis
+    )
 
 
 def layer_arguments(

@@ -16,7 +16,7 @@ from mws.bottleneck.transform import ramp
 from mws.core.network import Network, forward
 
 _LEARNING_RATE = 0.03
-_NET_INPUT = 0.5  # the typical size of a unit's net input: large enough to bend, too small to saturate
+_NET_INPUT = 0.3  # the typical size of a unit's net input: large enough to bend, too small to saturate
 _RIDGE_DECAYS = (-8.0, 0.0, 33)  # as powers of ten, for inputs of unit total variance
 
 
@@ -50,8 +50,7 @@ def _fit_ridge(inputs: jax.Array, targets: jax.Array, mask: jax.Array) -> _Ridge
 
     decays = jnp.logspace(*_RIDGE_DECAYS, dtype=inputs.dtype)
     errors = jax.vmap(leave_one_out_error)(decays)
-    # Take the largest decay that is nearly as good as the best: the net has freedom that ridge lacks.
-    decay = jnp.max(jnp.where(errors <= 1.02 * jnp.min(errors), decays, decays[0]))
+    decay = decays[jnp.argmin(errors)]
     curvature = variances + decay
     axes = right.T * divide_or_zero(jnp.sqrt(count / curvature), norm)[None, :]
     scaled = matmul(inputs, axes)
@@ -81,7 +80,7 @@ def fit_bottleneck(
     mask: jax.Array,
     *,
     width: int = 24,
-    strength: jax.Array | float = 0.1,
+    strength: jax.Array | float = 1.0,
     steps: int = 400,
 ) -> Network:
     """Trains a wide net by squared error under `covariance_penalty`. Pure, so it can be jitted and mapped.
@@ -115,9 +114,9 @@ def fit_bottleneck(
         error = jnp.sum(_masked_mean((forward(network, ridge.inputs) - targets) ** 2, mask))
         decay = jnp.sum(hidden_decay * network.hidden_weights**2)
         decay += output_decay * jnp.sum(network.output_weights**2)
-        # The inputs are uncorrelated, so their sizes alone give the covariances of eq. 4.
-        net = network.hidden_weights * jnp.sqrt(1 - ridge.decay)[None, :]
-        return error + decay + pressure(step) * covariance_penalty(net)
+        # Undo the preconditioning: it is the weights on the original inputs that should have low rank.
+        original = network.hidden_weights * jnp.sqrt(ridge.decay)[None, :]
+        return error + decay + pressure(step) * covariance_penalty(original)
 
     optimiser = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps), b2=0.99)
 

@@ -12,7 +12,15 @@ import optax
 
 from mws.bottleneck.divergence import Progress, advance, start_progress
 from mws.bottleneck.geometry import centred
-from mws.bottleneck.layers import LayerInputs, Layers, Penalty, add_to_layers, layer_arguments, replace_layers, select_layers
+from mws.bottleneck.layers import (
+    LayerInputs,
+    Layers,
+    Penalty,
+    add_to_layers,
+    layer_arguments,
+    replace_layers,
+    select_layers,
+)
 
 Strength = jax.Array | float | optax.Schedule
 Transformation = optax.GradientTransformationExtraArgs

@@ -1,0 +1,85 @@
+"""What kind of bottleneck a trained layer is. Everything here works under jit and vmap.
+
+Weights are (units, inputs) and a metric is (inputs, inputs) throughout.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mws.bottleneck.basis import effective_rank, energy_shares, rank_holding
+from mws.bottleneck.geometry import gains_and_cosines, unit_scale
+
+VERDICTS = ("none", "local", "distributed")
+_SILENT = 0.01  # a weight vector shorter than this fraction of the longest is not in use
+# Even a random square matrix holds 99% of its energy in about 0.7 of its directions.
+_BEYOND_CHANCE = 2 / 3
+
+
+class Diagnosis(NamedTuple):
+    """A layer's size, counted in four ways, and the paper's verdict on it."""
+
+    effective_rank: jax.Array
+    energy_rank: jax.Array  # the directions that hold 99% of the energy
+    active_units: jax.Array
+    clusters: jax.Array
+    verdict_index: jax.Array  # into VERDICTS
+
+    @property
+    def verdict(self) -> str:
+        """Returns "none", "local" or "distributed". Not for jit."""
+        return VERDICTS[int(self.verdict_index)]
+
+
+def active_units(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
+    """Marks the units whose weight vector is over 1% as long as the longest, shape (units,)."""
+    gains, _ = gains_and_cosines(unit_scale(weights), metric=metric)
+    return gains > _SILENT * jnp.max(gains)
+
+
+def unit_clusters(
+    weights: jax.Array, *, metric: jax.Array | None = None, similarity: float = 0.95
+) -> jax.Array:
+    """Groups active units by complete linkage, so that |cos| >= `similarity` within each cluster.
+
+    Returns:
+      (units,) labels: the lowest index in each unit's cluster, or -1 for an inactive unit.
+    """
+    _, cosines = gains_and_cosines(unit_scale(weights), metric=metric)
+    active, units = active_units(weights, metric=metric), jnp.arange(len(weights))
+    pairs = active[:, None] & active[None, :] & (units[:, None] != units[None, :])
+
+    def merge_closest(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        links, labels = carry
+        pair = jnp.stack(jnp.unravel_index(jnp.argmax(links), links.shape))
+        kept, merged = jnp.min(pair), jnp.max(pair)
+        weakest = jnp.minimum(links[kept], links[merged])
+        links = links.at[kept].set(weakest).at[:, kept].set(weakest)
+        links = links.at[merged].set(-jnp.inf).at[:, merged].set(-jnp.inf)
+        return links, jnp.where(labels == merged, kept, labels)
+
+    start = jnp.where(pairs, jnp.abs(cosines), -jnp.inf), jnp.where(active, units, -1)
+    return jax.lax.while_loop(lambda carry: jnp.max(carry[0]) >= similarity, merge_closest, start)[1]
+
+
+def diagnose(weights: jax.Array, *, metric: jax.Array | None = None) -> Diagnosis:
+    """Measures a layer and applies the definitions of the paper's section 3.
+
+    The layer is a bottleneck if its rank R is below its number of inputs: a local one if R equals its
+    number of active units, and a distributed one if R is lower. R is the 99%-energy rank where that is
+    lower than random weights would give, and the exact rank otherwise.
+    """
+    active = active_units(weights, metric=metric)
+    units, inputs = jnp.sum(active), weights.shape[1]
+    shares = energy_shares(jnp.where(active[:, None], weights, 0), metric=metric)
+    energy_rank = rank_holding(shares, 0.99)
+    compressed = energy_rank <= _BEYOND_CHANCE * jnp.minimum(units, inputs)
+    rank = jnp.where(compressed, energy_rank, rank_holding(shares, 1.0))
+    return Diagnosis(
+        effective_rank=effective_rank(weights, metric=metric),
+        energy_rank=energy_rank,
+        active_units=units,
+        clusters=jnp.sum(unit_clusters(weights, metric=metric) == jnp.arange(len(weights))),
+        verdict_index=jnp.where(rank >= inputs, 0, jnp.where(rank == units, 1, 2)),
+    )
