@@ -26,7 +26,11 @@ def hidden_activations(network: Network, inputs: jax.Array) -> jax.Array:
 
 def forward(network: Network, inputs: jax.Array) -> jax.Array:
     """Returns the outputs, shape (examples, outputs)."""
-    hidden = hidden_activations(network, inputs)
+    return read_out(network, hidden_activations(network, inputs))
+
+
+def read_out(network: Network, hidden: jax.Array) -> jax.Array:
+    """Returns the outputs for hidden activations of shape (examples, units)."""
     return jnp.matmul(hidden, network.output_weights.T, precision="highest") + network.output_bias
 
 

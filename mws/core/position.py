@@ -18,7 +18,8 @@ class Position(NamedTuple):
     leverage: Array  # the squared distance inside the space, in units of the training spread
 
 
-def _position(squared_distance: Array, squared_norm: Array, leverage: Array) -> Position:
+def position(squared_distance: Array, squared_norm: Array, leverage: Array) -> Position:
+    """Returns the position that has these squares."""
     xp = squared_distance.__array_namespace__()
 
     def root(square: Array) -> Array:
@@ -31,7 +32,7 @@ def _position(squared_distance: Array, squared_norm: Array, leverage: Array) -> 
 
 def projected_position(coefficients: Array, cross: Array, squared_norms: Array) -> Position:
     """Places new examples, given the `coefficients = cross @ inverse` (new, p) of their projections."""
-    return _position(squared_norms - (coefficients * cross).sum(-1), squared_norms, (coefficients**2).sum(-1))
+    return position(squared_norms - (coefficients * cross).sum(-1), squared_norms, (coefficients**2).sum(-1))
 
 
 def left_out_position(
@@ -49,8 +50,8 @@ def left_out_position(
     """
     squared_norm, leverage = gram.diagonal(), squared_coefficients - 1  # the example's own coefficient is 1
     if not center:
-        return _position(block_diagonal - ridge, squared_norm, leverage)
+        return position(block_diagonal - ridge, squared_norm, leverage)
     others = (~same_group).sum(-1).astype(gram.dtype)
     with_group = (gram * same_group).sum(-1)
     squared_norm = squared_norm + 2 * with_group / others + (same_group * with_group).sum(-1) / others**2
-    return _position(block_diagonal - ridge * (1 + 1 / others), squared_norm, leverage - 1 / others)
+    return position(block_diagonal - ridge * (1 + 1 / others), squared_norm, leverage - 1 / others)

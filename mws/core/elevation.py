@@ -1,0 +1,119 @@
+"""Orthogonal components, elevations and the alarms built on them (Lautrup et al., section 4).
+
+`center` says whether the Gram matrix was formed about the mean, and is static under `jit`. With
+`center=False` and no groups these are the paper's formulas. They do not carry over to a centred matrix,
+which is singular: there, distances are to the others' affine hull and angles are about the others' mean.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from mws.core.metric import center_metric
+from mws.core.position import RIDGE, Position, left_out_position, position, projected_position
+from mws.core.spectrum import decompose, image_coefficients, rank_threshold
+
+
+def default_ridge(gram: jax.Array, center: bool = True) -> jax.Array:
+    """Returns zero if no example lies in the space of the others, and otherwise 0.01 trace(gram) / p."""
+    values = jnp.linalg.eigvalsh(jax.lax.stop_gradient(gram))
+    return jnp.where(values[int(center)] > rank_threshold(values), 0, RIDGE * jnp.trace(gram) / len(gram))
+
+
+def inverse_metric(gram: jax.Array, ridge: jax.Array | float = 0.0, center: bool = True) -> jax.Array:
+    """Inverts gram + ridge I; if centred, on the vectors that sum to zero. Without ridge it needs full rank."""
+    regular = gram + ridge * jnp.eye(len(gram), dtype=gram.dtype)
+    if not center:
+        return jnp.linalg.inv(regular)
+    inverse = jnp.linalg.inv(regular + jnp.trace(gram) / len(gram) ** 2)
+    return center_metric(inverse, jnp.ones(len(gram), gram.dtype))
+
+
+def leave_out(
+    gram: jax.Array, groups: jax.Array | None = None, ridge: jax.Array | float | None = None, center: bool = True
+) -> Position:
+    """Places each example relative to the space of the others, or of the other `groups` (p,), in closed form.
+
+    With a ridge, the squared distance is the least of |residual|² + ridge |coefficients|², which exists
+    at any rank. The default is `default_ridge`.
+    """
+    ridge = default_ridge(gram, center) if ridge is None else ridge
+    inverse = inverse_metric(gram, ridge, center)
+    same_group = _same_group(groups, len(gram))
+    blocks = jnp.diag(1 / jnp.diag(inverse)) if groups is None else jnp.linalg.inv(jnp.where(same_group, inverse, 0))
+    coefficients = jnp.matmul(blocks, inverse, precision="highest")
+    return left_out_position(gram, same_group, jnp.diag(blocks), jnp.sum(coefficients**2, axis=1), ridge, center)
+
+
+def place(
+    gram: jax.Array,
+    cross: jax.Array,
+    squared_norms: jax.Array,
+    ridge: jax.Array | float | None = None,
+    center: bool = True,
+) -> Position:
+    """Places new examples, from their products `cross` (new, p) and `squared_norms` (new,)."""
+    inverse = inverse_metric(gram, default_ridge(gram, center) if ridge is None else ridge, center)
+    return projected_position(jnp.matmul(cross, inverse, precision="highest"), cross, squared_norms)
+
+
+def place_truncated(gram: jax.Array, cross: jax.Array, squared_norms: jax.Array, components: jax.Array | int) -> Position:
+    """Places new examples relative to the leading `components` eigen-images. The count can be traced."""
+    images = image_coefficients(decompose(gram)) * (jnp.arange(len(gram)) < components)[None]
+    along = jnp.matmul(cross, images, precision="highest")
+    leverage = jnp.sum(along**2 * jnp.sum(images**2, axis=0)[None], axis=1)
+    return position(squared_norms - jnp.sum(along**2, axis=1), squared_norms, leverage)
+
+
+def leave_out_truncated(
+    gram: jax.Array, components: jax.Array | int, groups: jax.Array | None = None, center: bool = True, chunk: int = 16
+) -> Position:
+    """Places each example relative to the leading `components` eigen-images of the others.
+
+    No closed form is known, so each example costs an eigendecomposition; `chunk` are vmapped at a time.
+    Residuals from the full sample's eigen-images are no substitute: they are far too small.
+    """
+
+    def one(index: jax.Array, others: jax.Array) -> Position:
+        others = others.astype(gram.dtype)
+        metric = center_metric(gram, others) if center else gram
+        found = place_truncated(
+            metric * jnp.outer(others, others), (metric[index] * others)[None], metric[index, index][None], components
+        )
+        return Position(*(value[0] for value in found))
+
+    # Whole chunks only: a ragged tail would be a second copy of the program.
+    rows = jnp.arange(len(gram) + -len(gram) % chunk) % len(gram)
+    others = ~_same_group(groups, len(gram))
+    found = jax.lax.map(lambda row: one(row, others[row]), rows, batch_size=chunk)
+    return Position(*(value[: len(gram)] for value in found))
+
+
+def exceeds_largest(left_out: jax.Array, new: jax.Array) -> jax.Array:
+    """The paper's alarm: true where a `new` score is above every `left_out` score of the training set."""
+    return new > left_out.max()
+
+
+def p_value(left_out: jax.Array, new: jax.Array) -> jax.Array:
+    """The significance test: (1 + the number of `left_out` scores at least as large) / (p + 1).
+
+    It assumes only that the examples are exchangeable. The paper's alarm is its smallest value.
+    """
+    return (1 + jnp.sum(left_out[None] >= new[:, None], axis=1)).astype(left_out.dtype) / (len(left_out) + 1)
+
+
+def exact_p_value(gram: jax.Array, cross: jax.Array, squared_norms: jax.Array) -> jax.Array:
+    """The exact conformal p-value of each new example's distance, for a centred Gram matrix of rank p - 1.
+
+    `p_value` is slightly conservative, since the training examples were measured against one example
+    fewer. Here their distances are updated as if the new example had joined them.
+    """
+    inverse = inverse_metric(gram)
+    coefficients = jnp.matmul(cross, inverse, precision="highest")
+    squared_distance = projected_position(coefficients, cross, squared_norms).distance[:, None] ** 2
+    farther = jnp.diag(inverse)[None] * squared_distance + (coefficients + 1 / len(gram)) ** 2 <= 1
+    return (1 + farther.sum(axis=1)).astype(gram.dtype) / (len(gram) + 1)
+
+
+def _same_group(groups: jax.Array | None, examples: int) -> jax.Array:
+    labels = jnp.arange(examples) if groups is None else jnp.asarray(groups)
+    return labels[:, None] == labels[None]

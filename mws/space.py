@@ -1,0 +1,164 @@
+"""The signal space of a set of examples, with NumPy arrays in and out."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mws.compute import products
+from mws.compute.precision import working_dtype
+from mws.core.position import Position
+from mws.core.spectrum import rank_threshold
+from mws.data.arrays import as_matrix, label_array
+from mws.data.dataset import Dataset
+from mws.data.matrix import column_blocks
+from mws.errors import InputError
+from mws.study.calibration import leave_units_out, unit_codes
+
+_NULL_SHARE = 1e-13  # of the largest eigenvalue: rounding the inputs to float32 leaves directions this weak
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class SignalSpace:
+    """The space that some examples span, cut at its numerical rank. Made by `signal_space`."""
+
+    x: Any  # (examples, inputs)
+    center: bool
+    gram: np.ndarray  # (examples, examples)
+    eigenvalues: np.ndarray  # (rank,), of the Gram matrix, descending
+    eigenvectors: np.ndarray  # (examples, rank); the largest entry of each is positive
+
+    @property
+    def rank(self) -> int:
+        return len(self.eigenvalues)
+
+    @property
+    def coordinates(self) -> np.ndarray:
+        """The examples' own eigen-coordinates, shape (examples, rank), without a pass over the inputs."""
+        return self.eigenvectors * np.sqrt(self.eigenvalues)
+
+    def eigen_images(self, count: int | None = None) -> np.ndarray:
+        """Returns the orthonormal eigen-images (rank, inputs), or only the leading `count`."""
+        if count is not None and count < 0:
+            raise InputError(f"count is {count}. Ask for zero or more eigen-images.")
+        return self.back_project(np.eye(self.rank)[:count])
+
+    def transform(self, x: Any) -> np.ndarray:
+        """Returns the eigen-coordinates (new, rank) of examples (new, inputs)."""
+        cross, _ = self._products(self._new_examples(x))
+        return cross @ self.eigenvectors / np.sqrt(self.eigenvalues)
+
+    def back_project(self, weights: ArrayLike) -> np.ndarray:
+        """Turns weights on the leading eigen-coordinates (k, up to rank) into weights on the inputs."""
+        return products.back_project(self._gammas(weights), self.x, self.center)
+
+    def inverse_transform(self, coordinates: ArrayLike) -> np.ndarray:
+        """Returns the points (new, inputs) that have these leading coordinates: the mean is added back."""
+        mean = 1 / len(self.gram) if self.center else 0
+        return products.back_project(self._gammas(coordinates) + mean, self.x, center=False)
+
+    def leave_out(self, groups: ArrayLike | None = None) -> Position:
+        """Returns each example's distance, elevation and leverage relative to the other examples or groups.
+
+        They are exact at full rank. Below it some example lies in the space of the others, and the squared
+        distance is the least of |residual|² + ridge |coefficients|², with ridge = 0.01 trace(gram) / examples.
+        """
+        examples = len(self.gram)
+        units = np.arange(examples) if groups is None else label_array(groups, "groups", examples)
+        tolerance = 0 if self.rank == examples - self.center else np.inf
+        return leave_units_out(self.gram, unit_codes(units, examples), self.center, tolerance)[1]
+
+    def update(self, x: Any) -> "SignalSpace":
+        """Returns the space grown by more examples, held in memory. Only their products are computed."""
+        new = self._new_examples(x)
+        cross, _ = self._products(new)
+        among = products.gram(_AboutMean(new, self.x) if self.center else new, center=False)
+        joined = np.concatenate([np.asarray(self.x), np.asarray(new)])
+        return _from_gram(joined, np.block([[self.gram, cross.T], [cross, among]]), self.center)
+
+    def __repr__(self) -> str:
+        examples, inputs = self.x.shape
+        return f"SignalSpace({examples} examples x {inputs} inputs, rank={self.rank}, center={self.center})"
+
+    def _new_examples(self, x: Any) -> Any:
+        new = _matrix(x, one_example=True)
+        if new.shape[1] != self.x.shape[1]:
+            raise InputError(f"The space has {self.x.shape[1]} inputs, but x has {new.shape[1]}. Give the same inputs.")
+        return new
+
+    def _products(self, new: Any) -> tuple[np.ndarray, np.ndarray]:
+        cross, squared_norms = products.cross_gram(new, self.x, self.center)
+        _check_finite(squared_norms, new)
+        return cross, squared_norms
+
+    def _gammas(self, weights: ArrayLike) -> np.ndarray:
+        rows = np.atleast_2d(np.asarray(weights, np.float64))
+        if rows.ndim != 2 or rows.shape[1] > self.rank:
+            raise InputError(f"The space has {self.rank} coordinates. Give rows no longer, not shape {rows.shape}.")
+        return rows @ (self.eigenvectors / np.sqrt(self.eigenvalues))[:, : rows.shape[1]].T
+
+
+@dataclasses.dataclass(frozen=True)
+class _AboutMean:
+    """The columns of `new`, less the mean of the same columns of `old`."""
+
+    new: Any
+    old: Any
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.new.shape
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return self.new[index] - self.old[index].mean(axis=0, dtype=np.float64)
+
+
+def signal_space(x: Any, center: bool = True, copy: bool = True) -> SignalSpace:
+    """Returns the signal space of `x`: examples × inputs, as an array, a frame or a `Dataset`.
+
+    `center=False` gives the paper's plain span. The space reads its examples again for every projection,
+    so it copies an array that is in memory, unless `copy=False`. Data on disk is never copied. Where there
+    is no copy, leave the data unchanged for as long as the space is in use.
+    """
+    matrix = _matrix(x)
+    if len(matrix) < 2 or matrix.shape[1] < 1:
+        raise InputError(f"x has shape {matrix.shape}. A signal space needs two or more examples, and an input.")
+    if copy and isinstance(matrix, np.ndarray) and not isinstance(matrix, np.memmap):
+        matrix = matrix.copy(order="K")
+    gram = products.gram(matrix, center)
+    _check_finite(gram, matrix)
+    return _from_gram(matrix, gram, bool(center))
+
+
+def _from_gram(x: Any, gram: np.ndarray, center: bool) -> SignalSpace:
+    # LAPACK on the host, so that a new number of examples compiles nothing.
+    size = np.trace(gram)
+    if center:
+        gram = gram - gram.mean(axis=0)
+        gram -= gram.mean(axis=1, keepdims=True)
+    values, vectors = np.linalg.eigh(gram)
+    if not values[-1] > _NULL_SHARE * size:
+        raise InputError("All examples have the same inputs, so they span no space. Check what was read.")
+    noise = float(rank_threshold((values / values[-1]).astype(working_dtype())))
+    kept = np.flatnonzero(values > max(noise, _NULL_SHARE) * values[-1])[::-1][: x.shape[1]]
+    values, vectors = values[kept], vectors[:, kept]
+    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(kept))])
+    return SignalSpace(x, center, gram, values, vectors)
+
+
+def _matrix(x: Any, one_example: bool = False) -> Any:
+    return as_matrix(x.x if isinstance(x, Dataset) else x, one_example=one_example)
+
+
+def _check_finite(product: np.ndarray, x: Any) -> None:
+    """Any bad value spoils the product, so good data needs no pass of its own."""
+    if np.isfinite(product).all():
+        return
+    for columns, block in column_blocks(x):
+        for row, column in np.argwhere(~np.isfinite(block))[:1]:
+            raise InputError(
+                f"x is NaN or infinite in row {row}, column {columns.start + column} (from 0). "
+                "Fill the gaps, or leave those examples or inputs out."
+            )
+    raise InputError("The values of x are too large to square. Rescale them.")
