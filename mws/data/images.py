@@ -14,7 +14,7 @@ from mws.data import limits, matrix
 from mws.data.frames import is_image
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing
-from mws.data.scans import Scan, check_same_grid, open_scan, volume_ids
+from mws.data.scans import Scan, require_grid, open_scan, volume_ids
 from mws.errors import InputError
 
 _THREADS = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
@@ -44,7 +44,7 @@ def load_images(
         )
     layout = model or dataclasses.replace(scans[0].grid, smooth=smooth or None)
     for scan in scans:
-        check_same_grid(scan, layout, "the model's grid" if model else scans[0].name)
+        require_grid(scan.name, scan.grid, layout, "the model's grid" if model else scans[0].name)
     if layout.smooth and layout.kind != "volume":
         raise InputError("--smooth needs volumes. Smooth surface data along its mesh before reading it.")
     if mask is not None and model is None:
@@ -64,7 +64,7 @@ def load_images(
 def _read_mask(mask: Any, layout: Layout, first_name: str) -> np.ndarray:
     if is_image(mask) or isinstance(mask, str | os.PathLike):
         scan = open_scan(mask, "the mask")
-        check_same_grid(scan, layout, first_name)
+        require_grid(scan.name, scan.grid, layout, first_name)
         if scan.count != 1:
             raise InputError(f"The mask {scan.name} holds {scan.count} volumes. Give one.")
         (values,) = scan.volumes([0])

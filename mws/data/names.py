@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
-_WAVELENGTH = re.compile(
+WAVELENGTH = re.compile(
     r"(?:[^\W\d]{1,12}[ ._]?)?(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ ._]?\(?(?:nm|cm-1|[µu]m|ppm)?\)?", re.I
 )
 
@@ -43,7 +43,7 @@ def axis_of(names: Iterable[str]) -> np.ndarray | None:
     except ValueError:
         numbers = []
         for name in names:
-            if not (found := _WAVELENGTH.fullmatch(name)):
+            if not (found := WAVELENGTH.fullmatch(name)):
                 return None
             numbers.append(found[1].replace(",", "."))
         axis = np.array(numbers, float)

@@ -206,12 +206,12 @@ def volume_ids(scans: Sequence[Scan]) -> np.ndarray:
     return np.array(ids, str)
 
 
-def check_same_grid(scan: Scan, grid: Layout, other: str) -> None:
-    """Refuses a scan that does not lie on `grid`, which belongs to `other`."""
-    ours, remedy = scan.grid, "Resample them to one grid first; nothing is resampled here."
+def require_grid(name: str, ours: Layout, grid: Layout, other: str) -> None:
+    """Refuses `ours` unless it lies on `grid`, which belongs to `other`."""
+    remedy = "Resample them to one grid first; nothing is resampled here."
     if (ours.kind, ours.shape) != (grid.kind, grid.shape):
         raise InputError(
-            f"{scan.name} is a {ours.kind} of shape {ours.shape}, but {other} is a {grid.kind} of shape "
+            f"{name} is a {ours.kind} of shape {ours.shape}, but {other} is a {grid.kind} of shape "
             f"{grid.shape}. {remedy}"
         )
     if ours.affine is not None and grid.affine is not None and grid.shape:
@@ -221,11 +221,9 @@ def check_same_grid(scan: Scan, grid: Layout, other: str) -> None:
         offset = np.linalg.norm(corners @ (ours.affine - grid.affine).T, axis=1).max()
         if offset > _AFFINE_TOLERANCE_MM:
             raise InputError(
-                f"The affines of {scan.name} and {other} put voxels up to {offset:.4g} mm apart. {remedy}"
+                f"The affines of {name} and {other} put voxels up to {offset:.4g} mm apart. {remedy}"
             )
     if ours.cifti and grid.cifti and ours.cifti != grid.cifti and brain_axis(ours) != brain_axis(grid):
-        raise InputError(f"{scan.name} and {other} cover different vertices or voxels. {remedy}")
+        raise InputError(f"{name} and {other} cover different vertices or voxels. {remedy}")
     if ours.structure and grid.structure and ours.structure != grid.structure:
-        raise InputError(
-            f"{scan.name} is {ours.structure}, but {other} is {grid.structure}. Give one structure."
-        )
+        raise InputError(f"{name} is {ours.structure}, but {other} is {grid.structure}. Give one structure.")

@@ -1,0 +1,143 @@
+"""Turns the text of cells into numbers. A line here is one row's cells joined by tabs."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# "none" and "-" are gaps among numbers, but ordinary labels among words.
+NO_LABEL = frozenset(
+    {
+        "",
+        "na",
+        "n/a",
+        "n.a.",
+        "nan",
+        "null",
+        "<na>",
+        "?",
+        "#n/a",
+        "#na",
+        "#div/0!",
+        "#value!",
+        "#ref!",
+        "#num!",
+    }
+    | {"#name?", "#null!"}
+)
+NO_NUMBER = NO_LABEL | {"none", "missing", "-", "--", "–", "—", ".", "nd", "n.d."}
+_CHUNK_CELLS = 2**20
+_SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’\xa0\u202f]\d{3})+([.,]\d+)?")
+_THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([.,]\d*)?") for mark in ".,"}
+_MARKED_NUMBER = re.compile(r"[+\-−]?[\d.,]*[.,]\d+([eE][+-]?\d+)?")
+_EITHER_WAY = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
+_ALMOST_NUMBER = re.compile(r"[(<>~$€£]? ?[+\-−]?(\d[\d,]*\.?\d*|\d[\d.]*,\d+) ?[-)%*€]?")
+
+
+class Notation(NamedTuple):
+    mark: str = "."  # the decimal mark
+    grouped: bool = False  # whether the other mark is known to separate thousands, as in 1,234
+
+
+def find_notation(lines: Sequence[str], separator: str, decimal: str | None) -> Notation:
+    """Takes the decimal mark from the cells that can be read in only one way."""
+    if decimal:
+        return Notation("," if decimal == "comma" else ".", True)
+    lines = lines[:: max(1, len(lines) // 200)]
+    if not any("," in line for line in lines):
+        return Notation()
+    cells = [cell.strip() for line in lines for cell in line.split("\t", 200)[:200]]
+    votes, grouped, unclear = {".": 0, ",": 0}, False, ""
+    for cell in filter(_MARKED_NUMBER.fullmatch, cells):
+        marks = re.findall("[.,]", cell)
+        if _EITHER_WAY.fullmatch(cell):
+            unclear += marks[0]
+        elif len(marks) == 1:
+            votes[marks[0]] += 1
+        elif _THOUSANDS[marks[0]].fullmatch(cell):
+            votes[_other(marks[0])] += 1
+            grouped = True
+    if votes[","] > votes["."] or (
+        not votes["."] and separator == ";" and "," in unclear and "." not in unclear
+    ):
+        return Notation(",", grouped)
+    return Notation(".", grouped or (separator == "," and votes["."] > 0))
+
+
+def _other(mark: str) -> str:
+    return "," if mark == "." else "."
+
+
+def to_number(cell: str, notation: Notation) -> float | None:
+    """Returns the cell's value, NaN for a gap, or None for other text."""
+    text = cell.strip().replace("−", "-")
+    if text.casefold() in NO_NUMBER:
+        return math.nan
+    if "_" in text:  # float() would read the name 1_2 as twelve
+        return None
+    other = _other(notation.mark)
+    if other in text and _THOUSANDS[other].fullmatch(text):
+        if _EITHER_WAY.fullmatch(text) and not notation.grouped:
+            return None
+        text = text.replace(other, "")
+    elif _SPACED_THOUSANDS.fullmatch(text):
+        text = re.sub(r"[^\d.,+-]", "", text)
+    try:
+        return float(text.replace(notation.mark, "."))
+    except ValueError:
+        return None
+
+
+def almost_number(cell: str) -> bool:
+    """Whether text such as (1.5), <0.1, 12% or an ambiguous 1,234 was meant as a number."""
+    return bool(_ALMOST_NUMBER.fullmatch(cell.strip()))
+
+
+def parse_cells(cells: Sequence[str], notation: Notation) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the cells' values, with NaN where there is none, and which of them are words."""
+    numbers, words = [], np.zeros(len(cells), bool)
+    plain = notation.mark == "."
+    for index, cell in enumerate(cells):
+        try:
+            value = float(cell) if plain and "_" not in cell else to_number(cell, notation)
+        except ValueError:
+            value = to_number(cell, notation)
+        if value is None:
+            words[index] = True
+        numbers.append(value)
+    return np.array(numbers, float), words
+
+
+def parse_lines(lines: Sequence[str], width: int, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
+    """`parse_cells` for lines of `width` cells, with the columns that are plain numbers parsed in C."""
+    numbers, words = np.empty((len(lines), width)), np.zeros((len(lines), width), bool)
+    if not lines:
+        return numbers, words
+    slow = np.flatnonzero(np.isnan(parse_cells(lines[len(lines) // 2].split("\t"), notation)[0]))
+    fast = np.delete(np.arange(width), slow)
+    contiguous = fast.size and fast[-1] - fast[0] == fast.size - 1
+    place = slice(fast[0], fast[-1] + 1) if contiguous else fast
+    step = max(1, _CHUNK_CELLS // width)
+    for start in range(0, len(lines), step):
+        rows, chunk = slice(start, start + step), lines[start : start + step]
+        # Among decimal commas a point needs a closer look, so it is made to fail here.
+        plain = (
+            chunk if notation.mark == "." else [line.replace(".", "?").replace(",", ".") for line in chunk]
+        )
+        try:
+            numbers[rows, place] = np.loadtxt(
+                plain, delimiter="\t", comments=None, usecols=fast.tolist(), ndmin=2
+            )
+            left = slow.tolist()
+        except ValueError:
+            left = list(range(width))
+        if left:
+            split = (line.split("\t", left[-1] + 1) for line in chunk)
+            values, wordy = parse_cells([cells[column] for cells in split for column in left], notation)
+            numbers[rows, left], words[rows, left] = (
+                values.reshape(len(chunk), -1),
+                wordy.reshape(len(chunk), -1),
+            )
+    return numbers, words

@@ -1,0 +1,181 @@
+"""Text files and workbooks as rows of cells, before any row is taken for a header."""
+
+import csv
+import io
+import itertools
+import re
+import unicodedata
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mws.data import limits
+from mws.data.messages import decoding, listing, quoted
+from mws.data.names import match
+from mws.data.options import ReadOptions
+from mws.errors import InputError
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SEPARATORS = [",", ";", "\t", "|", " "]
+_BREAKS = re.compile(r"[\t\r\n]+")
+# The first dozen fields of a line, whichever separator it has. The dialect detector is slow on more.
+_LINE_START = re.compile("|".join(rf'(?:(?:"[^"]*"|[^"{s}])*+[{s}]){{12}}' for s in (";\t", ",", "|", " ")))
+
+
+class Grid(NamedTuple):
+    source: str
+    lines: list[str]  # each non-blank row's cells, unquoted and joined by tabs
+    numbers: list[int]  # where each row is in the file, from 1
+    separator: str = "\t"
+    unit: str = "line"
+
+
+def read_text(path: Path, encoding: str | None) -> str:
+    import chardet
+    from isal import igzip
+
+    with decoding(path, "a text table"), path.open("rb") as file:
+        stream: Any = igzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        pieces, size = [], 0
+        while piece := stream.read(2**26):
+            pieces.append(piece)
+            limits.check_bytes(path, size := size + len(piece), limits.MAX_TEXT_BYTES)
+    raw = b"".join(pieces)
+    del pieces
+    if not raw.strip():
+        raise InputError(f"{path} is empty. Export it again.")
+    encoding = encoding or chardet.detect(_telling_bytes(raw), prefer_superset=True)["encoding"]
+    if encoding is None:
+        raise InputError(
+            f"{path} is not text, or is damaged. Give a CSV, TSV, .xlsx, .npy, .npz or .mat file, or images."
+        )
+    try:
+        text = raw.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(
+            f"Cannot read {path} as {encoding} text. Name its encoding with --encoding."
+        ) from error
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+def _telling_bytes(raw: bytes) -> bytes:
+    """A table's few words say how it is encoded; megabytes of digits only drown them."""
+    if raw.isascii() or b"\0" in raw[:200]:
+        return raw[:2000]
+    starts = (found.start() for found in itertools.islice(re.finditer(rb"[\x80-\xff][^\t\n\r,;]*", raw), 500))
+    word = re.compile(rb"[^\t\n\r,;]{0,300}")
+    return b" ".join(
+        re.split(rb"[\t\n\r,;]", raw[max(0, start - 30) : start])[-1]
+        + word.findall(raw, start, start + 300)[0]
+        for start in starts
+    )
+
+
+def split_text(source: str, text: str, separator: str | None = None) -> Grid:
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    raw = text.replace("\0", "").rstrip("\x1a").split("\n")
+    separator = separator or _find_separator(raw)
+    numbered = enumerate(raw, 1)
+    rows = ((number, _cells_of(source, number, line, numbered, separator)) for number, line in numbered)
+    return _grid(source, rows, separator, "line")
+
+
+def _find_separator(lines: list[str]) -> str:
+    import clevercsv
+
+    # The last lines are data, where the first may be titles.
+    data = (line for line in reversed(lines) if line.strip(" ,;\t") and not line.startswith(("#", "```")))
+    clipped = (re.sub(" +", " ", line[:2000].strip(" ")) for line in itertools.islice(data, 12))
+    sample = [found[0][:-1] if (found := _LINE_START.match(line)) else line for line in clipped]
+    dialect = clevercsv.Detector().detect("\n".join(reversed(sample)), delimiters=_SEPARATORS)
+    return dialect.delimiter if dialect and dialect.delimiter else "\t"
+
+
+def _cells_of(
+    source: str, number: int, line: str, following: Iterator[tuple[int, str]], separator: str
+) -> str:
+    if separator == " ":
+        line = " ".join(line.split())
+    elif separator != "\t":
+        line = line.replace("\t", " ")
+    if '"' not in line:
+        return line.replace(separator, "\t")
+    # Past the last closing quote nothing needs the csv module, and that is most of a wide row.
+    end = line.rindex('"') + 1 if line.count('"') % 2 == 0 else len(line)
+    pieces = itertools.chain([line[:end]], (f"\n{more}" for _, more in following), _unclosed(source, number))
+    with decoding(f"line {number} of {source}", "CSV"):
+        cells = next(csv.reader(pieces, delimiter=separator, skipinitialspace=True))
+    return _joined(cells) + line[end:].replace(separator, "\t")
+
+
+def _unclosed(source: str, number: int) -> Iterator[str]:
+    yield from ()
+    raise InputError(f"A quote opened on line {number} of {source} is never closed. Is the file cut short?")
+
+
+def _joined(cells: list[str]) -> str:
+    line = "\t".join(cells)
+    if line.count("\t") >= len(cells) or "\n" in line or "\r" in line:
+        line = "\t".join(_BREAKS.sub(" ", cell) for cell in cells)
+    return line
+
+
+def _grid(source: str, rows: Iterable[tuple[int, str]], separator: str, unit: str) -> Grid:
+    kept = [
+        (number, line) for number, line in rows if line and not line.isspace() and not line.startswith("```")
+    ]
+    return Grid(source, [line for _, line in kept], [number for number, _ in kept], separator, unit)
+
+
+def read_sheets(path: Path, options: ReadOptions) -> list[tuple[str, Grid]]:
+    """Returns the chosen sheet, or else every visible sheet that is not empty, by name."""
+    import python_calamine as calamine
+
+    with decoding(path, "a workbook"):
+        raw = io.BytesIO(path.read_bytes())
+        if zipfile.is_zipfile(raw):
+            with zipfile.ZipFile(raw) as archive:
+                limits.check_bytes(
+                    path, sum(part.file_size for part in archive.infolist()), limits.MAX_TEXT_BYTES
+                )
+                if damaged := archive.testzip():
+                    raise ValueError(f"{damaged} fails its checksum")
+        raw.seek(0)
+        book = calamine.CalamineWorkbook.from_filelike(raw, load_merged_cells=True)
+        names = [
+            sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible
+        ]
+        if options.sheet:
+            names = [_chosen_sheet(path, book.sheet_names, options.sheet)]
+        grids = [
+            (name, _sheet_grid(f"{path}, sheet {quoted(name)}", book.get_sheet_by_name(name)))
+            for name in names
+        ]
+    if not (grids := [(name, grid) for name, grid in grids if grid.lines]):
+        raise InputError(f"{path} has nothing in {listing(names)}. Choose another sheet with --sheet.")
+    return grids
+
+
+def _chosen_sheet(path: Path, names: list[str], wanted: str) -> str:
+    (found,) = match([wanted], names)
+    if found < 0 and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        found = int(wanted) - 1
+    if found < 0:
+        raise InputError(f"{path} has no sheet {quoted(wanted)}. Give --sheet one of {listing(names, 12)}.")
+    return names[found]
+
+
+def _sheet_grid(source: str, sheet: Any) -> Grid:
+    limits.check_cells(source, sheet.total_height, sheet.total_width)
+    rows = sheet.to_python(skip_empty_area=False)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if left == right and top < len(rows) and left < len(rows[top]):  # one label merged down several rows
+            for row in rows[top + 1 : bottom + 1]:
+                row[left] = rows[top][left]
+    lines = (
+        _joined([repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row])
+        for row in rows
+    )
+    return _grid(source, enumerate((unicodedata.normalize("NFC", line) for line in lines), 1), "\t", "row")

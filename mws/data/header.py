@@ -1,0 +1,249 @@
+"""Finds a table's header among titles, units and totals."""
+
+import collections
+import dataclasses
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from mws.data import limits
+from mws.data.cells import Notation, find_notation, parse_cells, parse_lines
+from mws.data.grids import Grid
+from mws.data.messages import counted, quoted
+from mws.data.names import key, runs_one_way
+from mws.data.table import Table, made_up_names
+from mws.errors import InputError
+
+_SEARCHED_LINES = 200
+_SAMPLED_CELLS = 400
+_TYPE_OR_UNIT = re.compile(
+    r"|-+|[\[(<].*[\])>]|(u?int|float|str|bool)\w*|text|char\w*|num\w*|real|double|object|factor|categor\w+"
+    r"|discrete|continuous|nominal|class|meta|label|name|id|path|file|units?|types?|#.*",
+    re.I,
+)
+_TOTAL = re.compile(
+    r"(grand )?(totals?|sum|summe|gesamt|mean|average|median|std\.?( ?dev)?|stdev|sd):?", re.I
+)
+
+
+def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, notes: list[str]) -> Table:
+    """`wanted` holds names that the header is expected to have."""
+    if not grid.lines:
+        raise InputError(f"{grid.source} holds no rows. Export it again.")
+    widths = [line.count("\t") + 1 for line in grid.lines]
+    width = max(collections.Counter(widths).items(), key=lambda item: item[0] * item[1])[0]
+    limits.check_cells(grid.source, len(widths), width)
+    notation = find_notation(grid.lines, grid.separator, decimal)
+    keys = {key(name) for name in wanted}
+    top = _find_header(grid, widths, width, keys, notation)
+    names = _split(grid.lines[top])
+    headed = _names_any(grid.lines[top], keys) or not _is_data(
+        grid.lines[top], grid.lines[top + 1 :], notation
+    )
+    if headed:
+        names = _complete_names(grid, top, names, keys)
+    elif top and _filled(grid.lines[top - 1]) > max(2, width / 4):
+        raise InputError(_ragged(grid, top, widths[top], widths[top - 1]))
+    else:
+        names = made_up_names(len(grid.lines[top].rstrip("\t ").split("\t")))
+        notes.append(f"{grid.source} has no header, so its columns are called column1, column2 and so on.")
+    if top:
+        notes.append(f"Skipped {counted(top, grid.unit)} above the table in {grid.source}.")
+    body = [
+        row
+        for row in range(top + headed, len(widths))
+        if not (grid.lines[row].startswith("#") and widths[row] < len(names))  # a comment
+        and not (headed and grid.lines[row] == grid.lines[top])  # the header again, where files were pasted
+    ]
+    if not body:
+        raise InputError(f"{grid.source} has a header but no rows of data. Export it again.")
+    names, lines = _squared(grid, names, body, widths)
+
+    def text(column: int) -> np.ndarray:
+        return np.array([line.split("\t", column + 1)[column].strip() for line in lines], str)
+
+    places = np.array([f"{grid.unit} {grid.numbers[row]}" for row in body])
+    numbers, words = parse_lines(lines, len(names), notation)
+    return Table(
+        grid.source, names, numbers, words, places, text, lambda row: _split(lines[row]), notation, headed
+    )
+
+
+def _split(line: str) -> list[str]:
+    return [cell.strip() for cell in line.split("\t")]
+
+
+def _edges(line: str) -> list[str]:
+    """The cells at both ends of a row, which is where the labels of a very wide table are."""
+    half = _SAMPLED_CELLS // 2
+    cells = line.split("\t", _SAMPLED_CELLS)
+    return cells if len(cells) <= _SAMPLED_CELLS else cells[:half] + line.rsplit("\t", half)[1:]
+
+
+def _filled(line: str) -> int:
+    return sum(bool(cell.strip()) for cell in _edges(line))
+
+
+def _names_any(line: str, keys: set[str], start: int = 0) -> bool:
+    return bool(keys) and any(key(cell.lstrip("# ")) in keys for cell in _edges(line)[start:])
+
+
+def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], notation: Notation) -> int:
+    lines = grid.lines
+    full = max(map(_filled, [*lines[-5:], lines[len(lines) // 2]]))
+    top = next(row for row, line in enumerate(lines) if _filled(line) > full / 2)
+    if _names_any(lines[top], keys) and widths[top] >= width - 1 and _filled(lines[top]) >= full - 1:
+        return top
+    first = top
+    for row in range(first + 1, min(first + _SEARCHED_LINES, len(lines) - 1)):
+        if widths[row] < width - 1:
+            continue
+        cells = _edges(lines[row])
+        numbers, words = parse_cells(cells, notation)
+        # A wanted name in the first cell of a wide row may start a row of labels, in a transposed table.
+        if _names_any(lines[row], keys, start=int(full > 3 and words.sum() < len(set(cells)) - 1)) and (
+            len(set(cells)) > len(cells) / 2
+        ):
+            return row
+        narrower = widths[top] < widths[row] - 1 or _filled(lines[top]) < _filled(lines[row]) - 1
+        apart = grid.numbers[row] > grid.numbers[row - 1] + 1 or widths[top] < widths[row]
+        header_like = words.sum() >= max(_filled(lines[row]), full - 1) and len(set(cells)) >= words.sum()
+        if narrower and (header_like or runs_one_way(numbers[~np.isnan(numbers)])):
+            top = row
+        elif apart and header_like and np.isfinite(parse_cells(_edges(lines[-1]), notation)[0]).any():
+            top = row
+        elif np.isfinite(numbers).sum() > max(3, full / 2):
+            break
+    return top
+
+
+def _is_data(line: str, below: list[str], notation: Notation) -> bool:
+    """Whether a first row is an example: numbers wherever the rows below have them, and of their kind."""
+    first, words = parse_cells(_edges(line), notation)
+    rows = [parse_cells(_edges(row), notation)[0] for row in below[:: max(1, len(below) // 12)]]
+    rows = [row for row in rows if len(row) == len(first)]
+    if not rows:
+        return not below and words.sum() <= 1 < len(words) and not runs_one_way(first[~words])
+    body = np.array(rows)
+    numeric = np.isfinite(body).mean(axis=0) > 0.5
+    if not numeric.any():
+        return bool(re.search(r"\.(nii|img|hdr|gii)\b", line))
+    if words[numeric].any():
+        return False
+    unnamed = np.isnan(first) & ~words
+    if unnamed[0] and np.isfinite(body[:, 0]).all():
+        return False
+    numeric &= ~unnamed
+    first, body = first[numeric], body[:, numeric]
+    if len(first) < 2:
+        return True
+    whole = [bool((np.nan_to_num(values) % 1 == 0).all()) for values in (first, body)]
+    if len(set(first)) < len(first) and not runs_one_way(first):
+        return True
+    if whole[0] and (not whole[1] or (len(first) > 2 and (np.diff(first) == 1).all())):
+        return False
+    return not (_stands_apart(first, body) and (whole[0] or runs_one_way(first))) and not _is_axis(
+        first, body
+    )
+
+
+def _stands_apart(row: np.ndarray, body: np.ndarray) -> bool:
+    low, high = np.fmin.reduce(body), np.fmax.reduce(body)
+    return bool(np.mean((row < 2 * low - high) | (row > 2 * high - low)) > 0.8)
+
+
+def _is_axis(row: np.ndarray, body: np.ndarray) -> bool:
+    """Whether a row of numbers runs one way, as wavelengths do, while the examples below it do not."""
+    distinct = len(set(row)) >= max(8, len(row) / 2)
+    return distinct and runs_one_way(row) and not any(runs_one_way(other) for other in body[:20])
+
+
+def _complete_names(grid: Grid, top: int, names: list[str], keys: set[str]) -> list[str]:
+    """Takes blank names from the row above, for a header in two tiers, and drops NumPy's comment sign."""
+    names[0] = names[0].removeprefix("# ").strip()
+    above = grid.lines[top - 1]
+    if (
+        top
+        and grid.numbers[top - 1] == grid.numbers[top] - 1
+        and (_filled(above) > 1 or _names_any(above, keys))
+    ):
+        for column, name in enumerate(_split(above)[: len(names)]):
+            names[column] = names[column] or name
+    return names
+
+
+def _squared(grid: Grid, names: list[str], body: list[int], widths: list[int]) -> tuple[list[str], list[str]]:
+    """Returns names and lines of one width, without the empty columns that trailing separators make."""
+    used = [widths[row] - _trailing_blanks(grid.lines[row]) for row in body]
+    written = len(names)
+    while len(names) > max(used) and not names[-1]:
+        names.pop()
+    if max(used) == written + 1 == min(widths[row] for row in body) and (
+        written > 1 or grid.separator != ","
+    ):
+        if len({grid.lines[row].partition("\t")[0] for row in body}) == len(body):
+            names = ["", *names]  # R writes no name over its row names
+    lines = []
+    for row, filled in zip(body, used, strict=True):
+        if widths[row] < len(names) or filled > len(names):
+            raise InputError(_ragged(grid, row, widths[row], len(names)))
+        lines.append(grid.lines[row].rsplit("\t", widths[row] - len(names))[0])
+    return names, lines
+
+
+def _trailing_blanks(line: str) -> int:
+    return line[len(line.rstrip()) :].count("\t")
+
+
+def _ragged(grid: Grid, row: int, fields: int, expected: int) -> str:
+    cause = "The file may be cut short" if fields < expected else "A cell may hold an unquoted separator"
+    return (
+        f"{grid.unit.capitalize()} {grid.numbers[row]} of {grid.source} has {counted(fields, 'field')}, but the "
+        f"header has {expected:,}. {cause}: correct or remove that {grid.unit}."
+    )
+
+
+def without_extra_rows(table: Table, notes: list[str]) -> Table:
+    """Leaves out further header rows, of units, types or a second axis, and rows of totals."""
+    numeric = np.flatnonzero(~table.is_text & ~np.isnan(table.numbers[len(table) // 2 :]).all(axis=0))
+    start, stop = 0, len(table)
+    while table.headed and start < min(3, stop - 1) and _is_header_row(table, start, numeric):
+        notes.append(f"Took {table.places[start]} of {table.source} for a second header, not an example.")
+        start += 1
+    if start and len(set(table.names)) < len(table.names) / 2:  # "absorbance" over every wavelength
+        lower, repeats = table.row_text(0), collections.Counter(table.names)
+        names = [low if repeats[name] > 1 else name for name, low in zip(table.names, lower, strict=True)]
+        table = dataclasses.replace(table, names=names)
+    while stop > max(start + 1, len(table) - 4) and (label := _total_label(table, stop - 1)):
+        notes.append(f"Left out {table.places[stop - 1]} of {table.source}, {quoted(label)}, as a summary.")
+        stop -= 1
+    return table.take(np.arange(start, stop))
+
+
+def _is_header_row(table: Table, row: int, numeric: np.ndarray) -> bool:
+    values = table.numbers[row, numeric]
+    present = np.isfinite(values)
+    if present.any():
+        body = table.numbers[row + 1 : row + 41, numeric[present]]
+        if np.mean(present) < 0.8 or not _is_axis(values[present], body):
+            return False
+        return _stands_apart(values[present], body) and len(body) > 2
+    if not table.words[row, numeric].any():
+        return False
+    cells = table.row_text(row)
+    return len(numeric) >= 5 or all(
+        _TYPE_OR_UNIT.fullmatch(cells[column]) for column in np.flatnonzero(table.is_text)
+    )
+
+
+def _total_label(table: Table, row: int) -> str | None:
+    columns = np.flatnonzero(table.words[row])
+    if not 0 < len(columns) <= 3:
+        return None
+    for column in columns:
+        cells = table.text(column)
+        # A class may well be called "average" or "SD", but then other rows have that name too.
+        if _TOTAL.fullmatch(cells[row]) and np.sum(cells == cells[row]) == 1:
+            return str(cells[row])
+    return None
