@@ -90,7 +90,7 @@ def draw_damage(runs: Table, path: Path) -> None:
 
 
 def draw_collapse(snapshots: Mapping[str, np.ndarray], direction: np.ndarray, path: Path) -> None:
-    """Draws weight vectors (time, units, inputs) by their parts along and away from the teacher's direction."""
+    """Draws weight vectors (time, units, inputs) by their parts along and off the teacher's direction."""
     figure = Figure(figsize=(3.6 * len(snapshots), 4), layout="constrained")
     panels = figure.subplots(1, len(snapshots), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (method, weights) in zip(panels, snapshots.items(), strict=True):

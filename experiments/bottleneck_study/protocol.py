@@ -13,11 +13,11 @@ from mws import bottleneck, sweep
 from mws.sweep import Table
 
 # Decays are pairs for the hidden and the output weights. A heavy output decay spreads the load over units.
-_DECAYS = ((0.001, 0.001), (0.01, 0.01), (0.001, 0.03))
+_DECAYS = ((0.003, 0.0003), (0.01, 0.01), (0.001, 0.03))
 _BASELINE_DECAYS = (
     *_DECAYS,
-    *((decay, decay) for decay in (0.0003, 0.003, 0.02, 0.03, 0.05)),
-    *((0.01, 0.001), (0.05, 0.005), (0.001, 0.01), (0.01, 0.03)),
+    *((decay, decay) for decay in (0.001, 0.003, 0.02, 0.03, 0.05)),
+    *((0.01, 0.001), (0.05, 0.005), (0.001, 0.01), (0.03, 0.003)),
 )
 
 
@@ -33,9 +33,9 @@ METHODS = {
     "plain": Method("none", [0.0], [(0.0, 0.0)]),
     "decay": Method("none", [0.0], _BASELINE_DECAYS),
     "narrow": Method("none", [0.0], _BASELINE_DECAYS),
-    "narrow_covariance": Method("covariance", [0.003, 0.03, 0.3, 2.0]),
-    "nuclear": Method("nuclear", [0.001, 0.003, 0.01, 0.04]),
-    "covariance": Method("covariance", [0.003, 0.03, 0.3, 2.0]),
+    "narrow_covariance": Method("covariance", [0.003, 0.03, 0.3, 5.0]),
+    "nuclear": Method("nuclear", [0.001, 0.004, 0.015, 0.06]),
+    "covariance": Method("covariance", [0.003, 0.03, 0.3, 5.0]),
     "shepard": Method("shepard", [0.003, 0.03, 0.1, 0.3]),
     "gain": Method("gain", [0.0003, 0.003, 0.03, 0.1]),
     "literal_covariance": Method("literal_covariance", [0.00003, 0.0003, 0.003, 0.03]),
@@ -65,8 +65,8 @@ class Plan:
     steps: int
 
     def candidates(self) -> list[Setting]:
-        """Returns the settings to tune over. The literal rules run at the first width only."""
-        widths = {"narrow": self.narrow_widths, "literal": self.widths[:1]}
+        """Returns the settings to tune over. The literal rules and the slow SVD run at one width."""
+        widths = {"narrow": self.narrow_widths, "literal": self.widths[:1], "nuclear": self.widths[:1]}
         return [
             Setting(name, width, strength, *decays)
             for name in self.methods

@@ -10,7 +10,7 @@ import numpy as np
 
 import mws
 
-FIRST_REPORTED_SEED = 1000  # tuning uses the seeds below this
+FIRST_REPORTED_SEED = 2000  # tuning uses the seeds below this
 # Teachers and real sets are padded to these sizes, so that they share their compiled programs.
 _INPUTS, _TRAIN, _TEST = 16, 100, 400
 

@@ -11,7 +11,7 @@ import optax
 from experiments.bottleneck_study.tasks import Sample
 from mws import bottleneck
 
-_LEARNING_RATES = {"squared": 0.1, "softmax": 0.3}
+_LEARNING_RATES = {"squared": 0.2, "softmax": 0.3}
 _SECOND_WIDTH = 8
 _SNAPSHOTS = 20
 _HIDDEN = "hidden/*/weights"
@@ -84,7 +84,7 @@ def train(
     hidden_decay: Any,
     output_decay: Any,
 ) -> tuple[dict[str, Any], Any, jax.Array]:
-    """Returns the parameters, the optimiser's state, and snapshots (time, width, inputs) of the first layer."""
+    """Returns the parameters, the optimiser's state, and the first layer over time: (time, width, inputs)."""
     x, y, share = (jnp.asarray(array) for array in sample[:3])
     present = (share > 0)[:, None]
     learning_rate = optax.cosine_decay_schedule(_LEARNING_RATES[loss], steps, alpha=0.1)
@@ -120,7 +120,7 @@ def train(
 
 
 def measure(**settings: Any) -> dict[str, jax.Array]:
-    """Trains one net and measures its first hidden layer. Takes the fields of `Sample` and `train`'s settings."""
+    """Trains one net and measures its first hidden layer. Takes `Sample`'s fields and `train`'s settings."""
     sample = Sample(*(settings.pop(name) for name in Sample._fields))
     params, state, _ = train(sample, **settings)
     first, *later = params["hidden"]

@@ -14,7 +14,7 @@ from mws.bottleneck.layers import Layers, select_layers
 from mws.bottleneck.transform import Strength, Transformation, redirect_step, strength_at
 from mws.errors import InputError
 
-_STALL = 0.01  # an error that falls by less than this fraction in one window has stalled
+_STALL = 0.01  # an error that does not beat its best by this fraction has stalled
 _LEAST_PRESSURE = 2.0**-10
 
 
@@ -24,7 +24,7 @@ class CompetitionState(NamedTuple):
     progress: Progress
     pressure: jax.Array  # multiplies the rate; at most 1
     window_error: jax.Array  # the current window's mean error, accumulated step by step
-    previous_error: jax.Array  # the last whole window's
+    best_error: jax.Array  # the lowest mean of a whole window
 
 
 def _gains_and_inhibition(weights: jax.Array, metric: jax.Array | None) -> tuple[jax.Array, jax.Array]:
@@ -50,12 +50,13 @@ def _respond_to_error(
 ) -> CompetitionState:
     mean = state.window_error + jnp.asarray(error, state.window_error.dtype) / patience
     window_ends = state.progress.count % patience == 0
-    stalled = (mean > (1 - _STALL) * state.previous_error) & (mean > acceptable_error)
+    # Judged against the previous window, relaxing and tightening would alternate and get nowhere.
+    stalled = (mean > (1 - _STALL) * state.best_error) & (mean > acceptable_error)
     pressure = jnp.clip(jnp.where(stalled, state.pressure / 2, state.pressure * 2), _LEAST_PRESSURE, 1)
     return state._replace(
         pressure=jnp.where(window_ends, pressure, state.pressure),
         window_error=jnp.where(window_ends, 0, mean),
-        previous_error=jnp.where(window_ends, mean, state.previous_error),
+        best_error=jnp.where(window_ends, jnp.minimum(mean, state.best_error), state.best_error),
     )
 
 
