@@ -5,7 +5,7 @@ The others correct the finished step, so they go after it.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import optax
@@ -22,8 +22,8 @@ from mws.bottleneck.layers import (
     select_layers,
 )
 
-Strength = jax.Array | float | optax.Schedule
-Transformation = optax.GradientTransformationExtraArgs
+Strength: TypeAlias = jax.Array | float | optax.Schedule
+Transformation: TypeAlias = optax.GradientTransformationExtraArgs
 
 
 def strength_at(strength: Strength, progress: Progress) -> Any:
