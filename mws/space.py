@@ -14,7 +14,7 @@ from mws.data.arrays import as_matrix, label_array
 from mws.data.dataset import Dataset
 from mws.data.matrix import column_blocks
 from mws.errors import InputError
-from mws.study.calibration import leave_units_out, unit_codes
+from mws.study.calibration import leave_units_out, threads_for, unit_codes
 
 _NULL_SHARE = 1e-13  # of the largest eigenvalue: rounding the inputs to float32 leaves directions this weak
 
@@ -59,7 +59,7 @@ class SignalSpace:
         return products.back_project(self._gammas(coordinates) + mean, self.x, center=False)
 
     def leave_out(self, groups: ArrayLike | None = None) -> Position:
-        """Returns each example's distance, elevation and leverage relative to the other examples or groups.
+        """Returns each example's position relative to the space of the other examples or groups.
 
         They are exact at full rank. Below it some example lies in the space of the others, and the squared
         distance is the least of |residual|² + ridge |coefficients|², with ridge = 0.01 trace(gram) / examples.
@@ -67,7 +67,8 @@ class SignalSpace:
         examples = len(self.gram)
         units = np.arange(examples) if groups is None else label_array(groups, "groups", examples)
         tolerance = 0 if self.rank == examples - self.center else np.inf
-        return leave_units_out(self.gram, unit_codes(units, examples), self.center, tolerance)[1]
+        with threads_for(examples):
+            return leave_units_out(self.gram, unit_codes(units, examples), self.center, tolerance)[1]
 
     def update(self, x: Any) -> "SignalSpace":
         """Returns the space grown by more examples, held in memory. Only their products are computed."""
@@ -84,7 +85,9 @@ class SignalSpace:
     def _new_examples(self, x: Any) -> Any:
         new = _matrix(x, one_example=True)
         if new.shape[1] != self.x.shape[1]:
-            raise InputError(f"The space has {self.x.shape[1]} inputs, but x has {new.shape[1]}. Give the same inputs.")
+            raise InputError(
+                f"The space has {self.x.shape[1]} inputs, but x has {new.shape[1]}. Give the same inputs."
+            )
         return new
 
     def _products(self, new: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +98,9 @@ class SignalSpace:
     def _gammas(self, weights: ArrayLike) -> np.ndarray:
         rows = np.atleast_2d(np.asarray(weights, np.float64))
         if rows.ndim != 2 or rows.shape[1] > self.rank:
-            raise InputError(f"The space has {self.rank} coordinates. Give rows no longer, not shape {rows.shape}.")
+            raise InputError(
+                f"The space has {self.rank} coordinates. Give rows no longer, not shape {rows.shape}."
+            )
         return rows @ (self.eigenvectors / np.sqrt(self.eigenvalues))[:, : rows.shape[1]].T
 
 
@@ -123,7 +128,9 @@ def signal_space(x: Any, center: bool = True, copy: bool = True) -> SignalSpace:
     """
     matrix = _matrix(x)
     if len(matrix) < 2 or matrix.shape[1] < 1:
-        raise InputError(f"x has shape {matrix.shape}. A signal space needs two or more examples, and an input.")
+        raise InputError(
+            f"x has shape {matrix.shape}. A signal space needs two or more examples, and an input."
+        )
     if copy and isinstance(matrix, np.ndarray) and not isinstance(matrix, np.memmap):
         matrix = matrix.copy(order="K")
     gram = products.gram(matrix, center)
@@ -137,7 +144,8 @@ def _from_gram(x: Any, gram: np.ndarray, center: bool) -> SignalSpace:
     if center:
         gram = gram - gram.mean(axis=0)
         gram -= gram.mean(axis=1, keepdims=True)
-    values, vectors = np.linalg.eigh(gram)
+    with threads_for(len(gram)):
+        values, vectors = np.linalg.eigh(gram)
     if not values[-1] > _NULL_SHARE * size:
         raise InputError("All examples have the same inputs, so they span no space. Check what was read.")
     noise = float(rank_threshold((values / values[-1]).astype(working_dtype())))

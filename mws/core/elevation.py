@@ -20,7 +20,7 @@ def default_ridge(gram: jax.Array, center: bool = True) -> jax.Array:
 
 
 def inverse_metric(gram: jax.Array, ridge: jax.Array | float = 0.0, center: bool = True) -> jax.Array:
-    """Inverts gram + ridge I; if centred, on the vectors that sum to zero. Without ridge it needs full rank."""
+    """Inverts gram + ridge I, which must have full rank; if centred, on the vectors that sum to zero."""
     regular = gram + ridge * jnp.eye(len(gram), dtype=gram.dtype)
     if not center:
         return jnp.linalg.inv(regular)
@@ -29,7 +29,10 @@ def inverse_metric(gram: jax.Array, ridge: jax.Array | float = 0.0, center: bool
 
 
 def leave_out(
-    gram: jax.Array, groups: jax.Array | None = None, ridge: jax.Array | float | None = None, center: bool = True
+    gram: jax.Array,
+    groups: jax.Array | None = None,
+    ridge: jax.Array | float | None = None,
+    center: bool = True,
 ) -> Position:
     """Places each example relative to the space of the others, or of the other `groups` (p,), in closed form.
 
@@ -39,9 +42,15 @@ def leave_out(
     ridge = default_ridge(gram, center) if ridge is None else ridge
     inverse = inverse_metric(gram, ridge, center)
     same_group = _same_group(groups, len(gram))
-    blocks = jnp.diag(1 / jnp.diag(inverse)) if groups is None else jnp.linalg.inv(jnp.where(same_group, inverse, 0))
+    blocks = (
+        jnp.diag(1 / jnp.diag(inverse))
+        if groups is None
+        else jnp.linalg.inv(jnp.where(same_group, inverse, 0))
+    )
     coefficients = jnp.matmul(blocks, inverse, precision="highest")
-    return left_out_position(gram, same_group, jnp.diag(blocks), jnp.sum(coefficients**2, axis=1), ridge, center)
+    return left_out_position(
+        gram, same_group, jnp.diag(blocks), jnp.sum(coefficients**2, axis=1), ridge, center
+    )
 
 
 def place(
@@ -56,7 +65,9 @@ def place(
     return projected_position(jnp.matmul(cross, inverse, precision="highest"), cross, squared_norms)
 
 
-def place_truncated(gram: jax.Array, cross: jax.Array, squared_norms: jax.Array, components: jax.Array | int) -> Position:
+def place_truncated(
+    gram: jax.Array, cross: jax.Array, squared_norms: jax.Array, components: jax.Array | int
+) -> Position:
     """Places new examples relative to the leading `components` eigen-images. The count can be traced."""
     images = image_coefficients(decompose(gram)) * (jnp.arange(len(gram)) < components)[None]
     along = jnp.matmul(cross, images, precision="highest")
@@ -65,7 +76,11 @@ def place_truncated(gram: jax.Array, cross: jax.Array, squared_norms: jax.Array,
 
 
 def leave_out_truncated(
-    gram: jax.Array, components: jax.Array | int, groups: jax.Array | None = None, center: bool = True, chunk: int = 16
+    gram: jax.Array,
+    components: jax.Array | int,
+    groups: jax.Array | None = None,
+    center: bool = True,
+    chunk: int = 16,
 ) -> Position:
     """Places each example relative to the leading `components` eigen-images of the others.
 
@@ -73,11 +88,16 @@ def leave_out_truncated(
     Residuals from the full sample's eigen-images are no substitute: they are far too small.
     """
 
+    gram = jnp.asarray(gram)
+
     def one(index: jax.Array, others: jax.Array) -> Position:
         others = others.astype(gram.dtype)
         metric = center_metric(gram, others) if center else gram
         found = place_truncated(
-            metric * jnp.outer(others, others), (metric[index] * others)[None], metric[index, index][None], components
+            metric * jnp.outer(others, others),
+            (metric[index] * others)[None],
+            metric[index, index][None],
+            components,
         )
         return Position(*(value[0] for value in found))
 

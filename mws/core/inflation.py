@@ -37,4 +37,6 @@ def _squared_distances(spectrum: Spectrum) -> jax.Array:
     vectors = spectrum.eigenvectors
     in_null_space = 1 - 1 / len(vectors) - jnp.sum(vectors**2, axis=1)
     independent = in_null_space < jnp.finfo(vectors.dtype).eps ** 0.5
-    return jnp.where(independent, 1 / jnp.where(independent, jnp.sum(image_coefficients(spectrum) ** 2, axis=1), 1), 0)
+    return jnp.where(
+        independent, 1 / jnp.where(independent, jnp.sum(image_coefficients(spectrum) ** 2, axis=1), 1), 0
+    )

@@ -1,4 +1,4 @@
-"""The recipe of Lautrup et al., section 5: train on eigen-coordinates, prune, and select on validation data."""
+"""The recipe of Lautrup et al., section 5: train on eigen-coordinates, prune, and validate."""
 
 import dataclasses
 from collections.abc import Callable, Sequence

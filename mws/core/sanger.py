@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 
 def sanger_step(gammas: jax.Array, gram: jax.Array, rate: jax.Array | float) -> jax.Array:
-    """Takes one batch step on `gammas` (components, p): the same step as Sanger's rule takes on the weights."""
+    """Takes one batch step on `gammas` (components, p): the step that Sanger's rule takes on the weights."""
     with jax.default_matmul_precision("highest"):
         outputs = gammas @ gram
         return gammas + rate * (outputs - jnp.tril(outputs @ outputs.T) @ gammas)

@@ -24,7 +24,9 @@ class Growth(NamedTuple):
     """A centred space with one more example, and how the old coordinates map into it."""
 
     spectrum: Spectrum  # of p + 1 examples
-    rotation: jax.Array  # (p, p + 1): new coordinates = (old coordinates - shift) @ rotation, inside the old space
+    rotation: (
+        jax.Array
+    )  # (p, p + 1): new coordinates = (old coordinates - shift) @ rotation, inside the old space
     shift: jax.Array  # (p,): the move of the mean, in the old coordinates
 
 
@@ -53,7 +55,7 @@ def image_coefficients(spectrum: Spectrum) -> jax.Array:
 
 
 def project(spectrum: Spectrum, cross: jax.Array) -> jax.Array:
-    """Returns new examples' eigen-coordinates, from their products `cross` (new, p) with the training ones."""
+    """Returns eigen-coordinates, from the products `cross` (new, p) of new with training examples."""
     return jnp.matmul(cross, image_coefficients(spectrum), precision="highest")
 
 

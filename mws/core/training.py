@@ -15,7 +15,7 @@ from mws.core.objective import Objective, PyTree, squared_error
 
 
 class MaskedState(NamedTuple):
-    """The mask is part of the state, so it is saved with it. Prune further with `state._replace(mask=...)`."""
+    """The mask is saved with the state. Prune further with `state._replace(mask=...)`."""
 
     mask: PyTree
     inner: optax.OptState
@@ -28,24 +28,32 @@ class Trained(NamedTuple):
     costs: jax.Array
 
 
-def keep_pruned(optimizer: optax.GradientTransformation, mask: PyTree) -> optax.GradientTransformationExtraArgs:
+def keep_pruned(
+    optimizer: optax.GradientTransformation, mask: PyTree
+) -> optax.GradientTransformationExtraArgs:
     """Wraps an optimiser so that pruned parameters stay exactly zero, whatever momentum or noise it adds.
 
     Their gradients are hidden from it too, so clipping and line searches see only the live parameters.
     """
     inner = optax.with_extra_args_support(optimizer)
 
-    def update(updates: PyTree, state: MaskedState, params: PyTree = None, **extra: Any) -> tuple[PyTree, MaskedState]:
+    def update(
+        updates: PyTree, state: MaskedState, params: PyTree = None, **extra: Any
+    ) -> tuple[PyTree, MaskedState]:
         if "grad" in extra:
             extra["grad"] = apply_mask(extra["grad"], state.mask)
         if "value_fn" in extra:
             value = extra["value_fn"]
             # `wraps` keeps the signature, from which optax learns what else to pass.
-            extra["value_fn"] = functools.wraps(value)(lambda at, **more: value(apply_mask(at, state.mask), **more))
+            extra["value_fn"] = functools.wraps(value)(
+                lambda at, **more: value(apply_mask(at, state.mask), **more)
+            )
         updates, inner_state = inner.update(apply_mask(updates, state.mask), state.inner, params, **extra)
         if params is None:
             return apply_mask(updates, state.mask), MaskedState(state.mask, inner_state)
-        updates = jax.tree.map(lambda alive, step, leaf: jnp.where(alive, step, -leaf), state.mask, updates, params)
+        updates = jax.tree.map(
+            lambda alive, step, leaf: jnp.where(alive, step, -leaf), state.mask, updates, params
+        )
         return updates, MaskedState(state.mask, inner_state)
 
     return optax.GradientTransformationExtraArgs(lambda params: MaskedState(mask, inner.init(params)), update)
@@ -68,7 +76,9 @@ def train(
     evaluate = value_and_gradient or jax.value_and_grad(cost)
     rule = optax.with_extra_args_support(optimizer) if mask is None else keep_pruned(optimizer, mask)
 
-    def step(carry: tuple[PyTree, optax.OptState], _: None) -> tuple[tuple[PyTree, optax.OptState], jax.Array]:
+    def step(
+        carry: tuple[PyTree, optax.OptState], _: None
+    ) -> tuple[tuple[PyTree, optax.OptState], jax.Array]:
         params, state = carry
         value, gradient = evaluate(params)
         updates, state = rule.update(gradient, state, params, value=value, grad=gradient, value_fn=cost)
@@ -95,7 +105,9 @@ def train_weights(
     global minimum after every step.
     """
     cost = Objective(forward, inputs, targets, decay=decay).cost
-    return train(cost, network, optimizer, steps, after_step=_output_rule(inputs, targets, decay, solve_output))
+    return train(
+        cost, network, optimizer, steps, after_step=_output_rule(inputs, targets, decay, solve_output)
+    )
 
 
 def train_gammas(
@@ -125,7 +137,9 @@ def train_gammas(
     return train(cost, network, optimizer, steps, value_and_gradient=rule, after_step=after)
 
 
-def gamma_cost(network: Network, gram: jax.Array, targets: jax.Array, decay: jax.Array | float = 0.0) -> jax.Array:
+def gamma_cost(
+    network: Network, gram: jax.Array, targets: jax.Array, decay: jax.Array | float = 0.0
+) -> jax.Array:
     """Returns the cost of the weights that the gammas stand for: their squared norm is gamma' g gamma."""
     return _cost_at(_products(network, gram), network, targets, decay)
 
@@ -133,7 +147,7 @@ def gamma_cost(network: Network, gram: jax.Array, targets: jax.Array, decay: jax
 def weight_descent_gradient(
     network: Network, gram: jax.Array, targets: jax.Array, decay: jax.Array | float = 0.0
 ) -> tuple[jax.Array, Network]:
-    """Returns the cost, and its gradient in the weights written as gammas: decay gamma - c, with c of eq. 2."""
+    """Returns the cost, and its gradient in the weights written as gammas: decay gamma - c (eq. 2)."""
     products = _products(network, gram)
     value, (by_product, gradient) = jax.value_and_grad(_cost_at, (0, 1))(products, network, targets, decay)
     # The decay term is bilinear in the products and the gammas, so half of it is in `by_product` already.
@@ -144,11 +158,15 @@ def _products(network: Network, gram: jax.Array) -> jax.Array:
     return jnp.matmul(network.hidden_weights, gram, precision="highest")
 
 
-def _cost_at(products: jax.Array, network: Network, targets: jax.Array, decay: jax.Array | float) -> jax.Array:
+def _cost_at(
+    products: jax.Array, network: Network, targets: jax.Array, decay: jax.Array | float
+) -> jax.Array:
     outputs = read_out(network, jnp.tanh(products.T + network.hidden_bias[None]))
     squared_norm = jnp.sum(products * network.hidden_weights) + sum(jnp.sum(leaf**2) for leaf in network[1:])
     return jnp.sum(squared_error(outputs, targets)) + 0.5 * decay * squared_norm
 
 
-def _output_rule(inputs: jax.Array, targets: jax.Array, decay: jax.Array | float, solve: bool) -> Callable[[Network], Network]:
+def _output_rule(
+    inputs: jax.Array, targets: jax.Array, decay: jax.Array | float, solve: bool
+) -> Callable[[Network], Network]:
     return lambda network: solve_output_weights(network, inputs, targets, decay) if solve else network

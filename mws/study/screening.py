@@ -9,6 +9,9 @@ the root of its leverage or the tangent of its elevation exceeds the largest cal
 
     (2 / (level (n + 1))) ** (1/6)        # 1.47 for 3 units, 1.28 for 8, 1.11 for 20, 1 for 39
 
+A leverage of 1 or less never counts against an example, since the training examples themselves, and every
+point between them, have that much. Otherwise a known subject would be rejected for being familiar.
+
 Leverage sums over all directions, which can hide a large step along one. So an example is also rejected if
 it lies more than 7 standard deviations along a leading eigen-image (times sqrt(0.05 / level) at stricter
 levels). Neither rule changes the p-value.
@@ -47,7 +50,7 @@ class Screening(NamedTuple):
 
 
 def projection_coefficients(calibration: Calibration, cross: np.ndarray) -> np.ndarray:
-    """Returns (new, p): the residual image is the centred example less these times the centred training rows."""
+    """Returns (new, p): residual image = centred example - these @ centred training rows."""
     return np.asarray(cross, np.float64) @ calibration.inverse_metric
 
 
@@ -75,16 +78,17 @@ def screen(
             f"Give (new, {len(calibration.units)}) and (new,)."
         )
     new = projected_position(projection_coefficients(calibration, cross), cross, squared_norms)
+    judged = new._replace(leverage=np.where(new.leverage <= 1, 0, new.leverage))
     sizes = np.bincount(calibration.units)
     votes = 1 / sizes[calibration.units]
     fewest = np.minimum(
         _votes_above(calibration.distance, votes, new.distance),
-        _votes_above(calibration.leverage, votes, new.leverage),
+        _votes_above(calibration.leverage, votes, judged.leverage),
     )
     p_value = np.minimum(1, 2 * (1 + fewest) / (len(sizes) + 1))
 
     multiple = fallback_multiple(len(sizes), level)
-    accepted = p_value > level if multiple == 1 else _within_multiple(calibration, new, multiple)
+    accepted = p_value > level if multiple == 1 else _within_multiple(calibration, judged, multiple)
     deviations = np.abs(cross @ calibration.axes).max(axis=1, initial=0)
     accepted &= deviations <= _MOST_DEVIATIONS * max(1, np.sqrt(0.05 / level))
     return Screening(new.distance, new.leverage, new.elevation, p_value, accepted)
