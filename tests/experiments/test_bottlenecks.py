@@ -1,6 +1,7 @@
 """The bottleneck study: its protocol, its real-data splits, and a small run of the command."""
 
 import csv
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,8 @@ from experiments.bottleneck_study import protocol, tasks
 def test_command_writes_tables_and_figures_from_separate_seeds(tmp_path):
     flags = "--tasks one_direction --methods decay --width 4 --narrow 4 --seeds 2 --tuning_seeds 1 --steps 60"
     command = [sys.executable, "-m", "experiments.bottlenecks", "--out", tmp_path, *flags.split()]
-    subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
+    quick_compilation = os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=quick_compilation, check=True)
     assert {path.stem for path in tmp_path.glob("*.png")} == {"rank", "test_error", "damage", "collapse"}
     tables = {
         path.stem: list(csv.DictReader(path.read_text().splitlines())) for path in tmp_path.glob("*.csv")
