@@ -8,7 +8,7 @@ import numpy as np
 from mws.data import limits
 from mws.data.arrays import table_layout
 from mws.data.layout import Layout
-from mws.data.matrix import select, settle_gaps
+from mws.data.matrix import IN_MEMORY_BYTES, select, settle_gaps
 from mws.data.messages import quoted
 from mws.data.names import key
 from mws.data.options import ReadOptions
@@ -51,8 +51,8 @@ def array_source(path: Path, options: ReadOptions, model: Layout | None, notes: 
             values = variables[label] = values.T
         if values.shape[:1] != (count,):
             raise InputError(
-                f"{path} has {count:,} examples in {quoted(name)} but {max(values.shape, default=1):,} values in "
-                f"{quoted(label)}. Save one for each example."
+                f"{path} has {count:,} examples in {quoted(name)} but {max(values.shape, default=1):,} "
+                f"values in {quoted(label)}. Save one for each example."
             )
     axis = next(
         (variables.pop(n).ravel() for n, v in variables.items() if key(n) in _AXIS_NAMES and v.size == width),
@@ -74,6 +74,8 @@ def array_source(path: Path, options: ReadOptions, model: Layout | None, notes: 
             return f"row {request.rows[row]} (from 0) of {path}"
 
         x = select(matrix, request.rows, columns)
+        if isinstance(x, np.memmap) and x.nbytes <= IN_MEMORY_BYTES:
+            x = np.array(x)  # so that the file may change
         return *settle_gaps(x, layout, place, notes, impute=options.impute, fixed=model is not None), []
 
     return Source(count, load, table, defaults=defaults)
@@ -125,5 +127,6 @@ def _matrix_name(
     )
     raise InputError(
         f"{path} holds no learning table that can be recognised: a 2-D matrix of examples x inputs, called "
-        f"{quoted(wanted)} or standing alone. It has {held}. If one of these is the matrix, name it with --inputs."
+        f"{quoted(wanted)} or standing alone. It has {held}. If one of these is the matrix, name it with "
+        "--inputs."
     )

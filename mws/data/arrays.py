@@ -99,7 +99,7 @@ def as_matrix(x: Any, *, one_example: bool = False) -> Any:
         limits.check_bytes("The sparse matrix", 8 * int(np.prod(x.shape)), limits.MAX_LOADED_BYTES)
         x = x.toarray()
     if np.ma.isMaskedArray(x):
-        x = x.astype(float).filled(np.nan)
+        x = np.ma.filled(x.astype(float), np.nan)
     try:
         values = x if isinstance(x, np.memmap) else np.asarray(x.to_numpy() if is_frame(x) else x)
         if values.dtype.kind in "OUS":
@@ -175,10 +175,9 @@ def _confounds(confounds: Any, examples: int) -> dict[str, np.ndarray]:
 
 
 def _check_same_order(x: Any, labels: Any, name: str) -> None:
-    ours, theirs = index_of(x), index_of(labels)
-    if ours is None or theirs is None or np.array_equal(ours, theirs):
+    if not (hasattr(x, "iloc") and hasattr(labels, "iloc")) or x.index.equals(labels.index):
         return
-    if np.array_equal(np.sort(ours), np.sort(theirs)):
+    if x.index.is_unique and len(x) == len(labels) and set(x.index) == set(labels.index):
         raise InputError(f"x and {name} name the same rows in different orders. Pass {name}.loc[x.index].")
 
 

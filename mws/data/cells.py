@@ -1,11 +1,14 @@
 """Turns the text of cells into numbers. A line here is one row's cells joined by tabs."""
 
+import contextlib
 import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from mws.data.lines import first_cells, swapped
 
 # "none" and "-" are gaps among numbers, but ordinary labels among words.
 NO_LABEL = frozenset(
@@ -29,9 +32,10 @@ NO_LABEL = frozenset(
 )
 NO_NUMBER = NO_LABEL | {"none", "missing", "-", "--", "–", "—", ".", "nd", "n.d."}
 _CHUNK_CELLS = 2**20
+_RUN = 64  # cells tried together as plain numbers
 _SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’\xa0\u202f]\d{3})+([.,]\d+)?")
 _THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([.,]\d*)?") for mark in ".,"}
-_MARKED_NUMBER = re.compile(r"[+\-−]?[\d.,]*[.,]\d+([eE][+-]?\d+)?")
+_MARKED_NUMBER = re.compile(r"[+\-−]?[\d.,'’ \xa0\u202f]*[.,]\d+([eE][+-]?\d+)?")
 _EITHER_WAY = re.compile(r"[+\-−]?[1-9]\d{0,2}[.,]\d{3}")
 _ALMOST_NUMBER = re.compile(r"[(<>~$€£]? ?[+\-−]?(\d[\d,]*\.?\d*|\d[\d.]*,\d+) ?[-)%*€]?")
 
@@ -48,7 +52,7 @@ def find_notation(lines: Sequence[str], separator: str, decimal: str | None) -> 
     lines = lines[:: max(1, len(lines) // 200)]
     if not any("," in line for line in lines):
         return Notation()
-    cells = [cell.strip() for line in lines for cell in line.split("\t", 200)[:200]]
+    cells = [cell.strip() for line in lines for cell in first_cells(line, 200)]
     votes, grouped, unclear = {".": 0, ",": 0}, False, ""
     for cell in filter(_MARKED_NUMBER.fullmatch, cells):
         marks = re.findall("[.,]", cell)
@@ -72,7 +76,12 @@ def _other(mark: str) -> str:
 
 def to_number(cell: str, notation: Notation) -> float | None:
     """Returns the cell's value, NaN for a gap, or None for other text."""
-    text = cell.strip().replace("−", "-")
+    if notation.mark == "." and cell[-1:].isdigit() and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    text = cell.strip().replace("−", "-").replace("．", ".").replace("－", "-")
     if text.casefold() in NO_NUMBER:
         return math.nan
     if "_" in text:  # float() would read the name 1_2 as twelve
@@ -97,17 +106,16 @@ def almost_number(cell: str) -> bool:
 
 def parse_cells(cells: Sequence[str], notation: Notation) -> tuple[np.ndarray, np.ndarray]:
     """Returns the cells' values, with NaN where there is none, and which of them are words."""
-    numbers, words = [], np.zeros(len(cells), bool)
-    plain = notation.mark == "."
-    for index, cell in enumerate(cells):
-        try:
-            value = float(cell) if plain and "_" not in cell else to_number(cell, notation)
-        except ValueError:
-            value = to_number(cell, notation)
-        if value is None:
-            words[index] = True
-        numbers.append(value)
-    return np.array(numbers, float), words
+    numbers, words = np.empty(len(cells)), np.zeros(len(cells), bool)
+    for start in range(0, len(cells), _RUN):
+        run, place = cells[start : start + _RUN], slice(start, start + _RUN)
+        if notation.mark == "." and "_" not in "".join(run):
+            with contextlib.suppress(ValueError):
+                numbers[place] = list(map(float, run))
+                continue
+        values = [to_number(cell, notation) for cell in run]
+        numbers[place], words[place] = np.array(values, float), [value is None for value in values]
+    return numbers, words
 
 
 def parse_lines(lines: Sequence[str], width: int, notation: Notation) -> tuple[np.ndarray, np.ndarray]:
@@ -119,22 +127,21 @@ def parse_lines(lines: Sequence[str], width: int, notation: Notation) -> tuple[n
     fast = np.delete(np.arange(width), slow)
     contiguous = fast.size and fast[-1] - fast[0] == fast.size - 1
     place = slice(fast[0], fast[-1] + 1) if contiguous else fast
+    used = fast.tolist() if slow.size else None
     step = max(1, _CHUNK_CELLS // width)
     for start in range(0, len(lines), step):
         rows, chunk = slice(start, start + step), lines[start : start + step]
         # Among decimal commas a point needs a closer look, so it is made to fail here.
         plain = (
-            chunk if notation.mark == "." else [line.replace(".", "?").replace(",", ".") for line in chunk]
+            chunk if notation.mark == "." else [swapped(line.replace(".", "?"), ",", ".") for line in chunk]
         )
         try:
-            numbers[rows, place] = np.loadtxt(
-                plain, delimiter="\t", comments=None, usecols=fast.tolist(), ndmin=2
-            )
+            numbers[rows, place] = np.loadtxt(plain, delimiter="\t", comments=None, usecols=used, ndmin=2)
             left = slow.tolist()
         except ValueError:
             left = list(range(width))
         if left:
-            split = (line.split("\t", left[-1] + 1) for line in chunk)
+            split = (first_cells(line, left[-1] + 1) for line in chunk)
             values, wordy = parse_cells([cells[column] for cells in split for column in left], notation)
             numbers[rows, left], words[rows, left] = (
                 values.reshape(len(chunk), -1),

@@ -1,6 +1,5 @@
 """Decides which columns of a table are inputs."""
 
-import collections
 import fnmatch
 import re
 from collections.abc import Collection, Sequence
@@ -13,12 +12,13 @@ from mws.data.names import WAVELENGTH, key
 from mws.data.table import Table
 from mws.errors import InputError
 
-_NUMBER = re.compile(r"(?:^-)?\d+(?:[.,]\d+)*(?:[eE][+-]\d+)?", re.M)
+_NUMBER = re.compile(r"[0-9]++(?:[.,][0-9]++)*+(?:[eE][+-][0-9]++)?")
 _SPECTRAL = re.compile(r"(x|wl|nm|w|wave\w*)?[ ._]?#[ ._]?\(?(nm|cm-#|[µμu]m|ppm)?\)?")
 _BOOKKEEPING = re.compile(
-    r"|unnamed: ?\d+|index|idx|row|n[or]\.?|#|(.*[ .])?(id|no|nr|number|label|class|target|group|batch|fold|split)"
-    r"|y|age|sex|gender|bmi|labels|classes|outcome|response|status|diagnosis|condition|treatment|subject|patient"
-    r"|sample|replicate|rep|run|session|site|plate|visit|order|date|time|year|day|train|test|is .*"
+    r"|unnamed: ?\d+|index|idx|row|n[or]\.?|#|y|age|sex|gender|bmi|labels|classes|outcome|response|status"
+    r"|(.*[ .])?(id|no|nr|number|label|class|target|group|batch|fold|split)|diagnosis|condition|treatment"
+    r"|subject|patient|sample|replicate|rep|run|session|site|plate|visit|order|date|time|year|day"
+    r"|train|test|is .*"
 )
 _EDGE = 30  # how far from either end of the inputs other measurements are looked for
 _MOST_STRANGERS = 100
@@ -35,8 +35,8 @@ def select_columns(table: Table, selectors: Sequence[str], flag: str | None) -> 
             )
         if not found and flag:
             raise InputError(
-                f"{flag} {quoted(selector)} matches no column of {table.source}, which has {listing(table.names)}. "
-                "Give names, a range such as 900:1700, or a pattern such as gene_*."
+                f"{flag} {quoted(selector)} matches no column of {table.source}, which has "
+                f"{listing(table.names)}. Give names, a range such as 900:1700, or a pattern such as gene_*."
             )
         chosen += found
     return sorted(set(chosen))
@@ -76,13 +76,17 @@ def choose_inputs(table: Table, taken: Collection[int], y: np.ndarray | None, no
     for column in np.flatnonzero(free & table.is_text)[:1000]:
         # These must end in an error that names the cell, not slip away as text.
         numeric[column] = almost_number(table.row_text(int(np.argmax(table.words[:, column])))[column])
-    blank = np.array([not name for name in table.names])
+    blank = np.array(table.names, object) == ""
     if blank.sum() < len(blank) / 2:
         numeric &= ~blank
     if not numeric.any():
         return np.flatnonzero(numeric)
     series = _series(table, numeric, free) if table.headed else None
-    columns = _block(table, np.flatnonzero(numeric)) if series is None else series
+    if series is None:
+        columns = _block(table, np.flatnonzero(numeric))
+    else:  # a last column of classes may carry on the numbering
+        first, last = np.flatnonzero(numeric[series])[[0, -1]]
+        columns = series[first : last + 1]
     if len(columns) > 1 and len(table) > 3 and table.counts_rows(columns[0]):
         columns = columns[1:]
     if y is not None and len(columns) > 1:
@@ -95,13 +99,12 @@ def choose_inputs(table: Table, taken: Collection[int], y: np.ndarray | None, no
 
 def _series(table: Table, numeric: np.ndarray, free: np.ndarray) -> np.ndarray | None:
     """Returns the columns of a numbered series, such as 900, 902, ... or V1, V2, ..., if it dominates."""
-    spelled = (
-        _NUMBER.sub("#", "\n".join(name.replace("\n", " ") for name in table.names)).casefold().split("\n")
-    )
-    codes: dict[str, int] = {}
-    shapes = np.array([codes.setdefault(shape, len(codes)) for shape in spelled])
-    counts = collections.Counter(shape for shape, used in zip(spelled, numeric.tolist(), strict=True) if used)
-    sizes = {shape: count for shape, count in counts.items() if "#" in shape}
+    joined = _NUMBER.sub("#", "\0".join(table.names)).casefold()
+    spelled = f"\0{joined}".replace("\0-#", "\0#").split("\0")[1:]  # -0.2 belongs with 0.2
+    codes = {shape: code for code, shape in enumerate(dict.fromkeys(spelled))}
+    shapes = np.fromiter(map(codes.__getitem__, spelled), int)
+    counts = np.bincount(shapes[numeric], minlength=len(codes)).tolist()
+    sizes = {shape: count for shape, count in zip(codes, counts, strict=True) if count and "#" in shape}
     if not sizes:
         return None
     main, total = max(sizes, key=sizes.__getitem__), int(numeric.sum())
@@ -139,22 +142,31 @@ def _block(table: Table, columns: np.ndarray) -> np.ndarray:
     longest = max(runs, key=len)
     if len(columns) - len(longest) <= min(_EDGE, len(columns) / 10):  # a few stand beyond the labels
         columns = longest
-    if not table.headed:
-        return columns
     names = [table.names[column] for column in columns]
-    capitals = np.mean([name[:1].isupper() or name[:1].isdigit() for name in names]) >= 0.7
-    shouting = np.mean([name.isupper() for name in names]) >= 0.7
+    values = np.nan_to_num(table.numbers[:200, columns])
+    odd = [
+        (values % 1 == 0).all(axis=0) & (np.ptp(values, axis=0) > 0) & (len(table) > 4)
+    ]  # counts and codes
+    if table.headed:
+        wordlike = np.array([not _NUMBER.search(name) for name in names])
+        odd += [
+            wordlike & [name.islower() for name in names],
+            wordlike & [not name.isupper() for name in names],
+        ]
+    other = np.sum([_only_at_ends(flags) for flags in odd], axis=0) > 0
+    reach = min(_EDGE, len(names) // 2) if table.headed and any(names) else 0
+    for index in (*range(reach), *range(len(names) - reach, len(names))):
+        other[index] |= bool(_BOOKKEEPING.fullmatch(key(names[index])))
+    return columns[~other]
 
-    def is_other(name: str) -> bool:
-        if _BOOKKEEPING.fullmatch(key(name)) and (name or any(names)):
-            return True
-        unlike = name.islower() if capitals else False
-        return (unlike or (shouting and not name.isupper())) and not re.search(r"\d", name)
 
-    reach = min(_EDGE, len(names) // 2)
-    edges = {*range(reach), *range(len(names) - reach, len(names))}
-    other = [index in edges and is_other(name) for index, name in enumerate(names)]
-    return columns[~np.array(other)]
+def _only_at_ends(odd: np.ndarray) -> np.ndarray:
+    """Returns the flags if they are few and crowd at the ends. Scattered ones are just variety."""
+    places, middle = np.flatnonzero(odd), len(odd) / 2
+    for depths in (places[places < middle], len(odd) - 1 - places[places >= middle]):
+        if depths.size and depths.max() > 2 * depths.size + 2:
+            return np.zeros_like(odd)
+    return odd & (len(places) <= min(2 * _EDGE, len(odd) / 3))
 
 
 def _restates(values: np.ndarray, y: np.ndarray) -> bool:
@@ -183,6 +195,7 @@ def not_a_number(table: Table, row: int, column: int) -> str:
     cell = str(table.text(column)[row])
     unclear = re.fullmatch(r"[+-]?\d+[.,]\d+", cell)
     return (
-        f"{quoted(table.names[column])} holds {quoted(cell)} in {table.places[row]} of {table.source}, which is not "
+        f"{quoted(table.names[column])} holds {quoted(cell)} in {table.places[row]} of {table.source}, "
+        "which is not "
         + ("clearly one number: pass --decimal point or --decimal comma." if unclear else "a plain number.")
     )

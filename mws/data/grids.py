@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mws.data import limits
+from mws.data.lines import swapped
 from mws.data.messages import decoding, listing, quoted
 from mws.data.names import match
 from mws.data.options import ReadOptions
@@ -36,16 +37,18 @@ def read_text(path: Path, encoding: str | None) -> str:
     from isal import igzip
 
     with decoding(path, "a text table"), path.open("rb") as file:
-        stream: Any = igzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else file
-        pieces, size = [], 0
-        while piece := stream.read(2**26):
-            pieces.append(piece)
-            limits.check_bytes(path, size := size + len(piece), limits.MAX_TEXT_BYTES)
-    raw = b"".join(pieces)
-    del pieces
-    if not raw.strip():
+        limits.check_bytes(path, path.stat().st_size, limits.MAX_TEXT_BYTES)
+        raw = file.read()
+        if raw.startswith(b"\x1f\x8b"):
+            with igzip.open(io.BytesIO(raw)) as stream:  # measure first, keeping nothing
+                size = 0
+                while piece := stream.read(2**22):
+                    limits.check_bytes(path, size := size + len(piece), limits.MAX_TEXT_BYTES)
+            raw = igzip.decompress(raw)
+    if not raw or raw.isspace():
         raise InputError(f"{path} is empty. Export it again.")
-    encoding = encoding or chardet.detect(_telling_bytes(raw), prefer_superset=True)["encoding"]
+    era = chardet.EncodingEra.MODERN_WEB
+    encoding = encoding or chardet.detect(_telling_bytes(raw), encoding_era=era)["encoding"]
     if encoding is None:
         raise InputError(
             f"{path} is not text, or is damaged. Give a CSV, TSV, .xlsx, .npy, .npz or .mat file, or images."
@@ -75,6 +78,8 @@ def _telling_bytes(raw: bytes) -> bytes:
 def split_text(source: str, text: str, separator: str | None = None) -> Grid:
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if len(text) > 2**27:  # each line costs far more memory than its characters
+        limits.check_cells(source, text.count("\n"), 1)
     raw = text.replace("\0", "").rstrip("\x1a").split("\n")
     separator = separator or _find_separator(raw)
     numbered = enumerate(raw, 1)
@@ -86,7 +91,8 @@ def _find_separator(lines: list[str]) -> str:
     import clevercsv
 
     # The last lines are data, where the first may be titles.
-    data = (line for line in reversed(lines) if line.strip(" ,;\t") and not line.startswith(("#", "```")))
+    skipped = ("```",) if lines[len(lines) // 2].startswith("#") else ("```", "#")
+    data = (line for line in reversed(lines) if line.strip(" ,;\t") and not line.startswith(skipped))
     clipped = (re.sub(" +", " ", line[:2000].strip(" ")) for line in itertools.islice(data, 12))
     sample = [found[0][:-1] if (found := _LINE_START.match(line)) else line for line in clipped]
     dialect = clevercsv.Detector().detect("\n".join(reversed(sample)), delimiters=_SEPARATORS)
@@ -101,13 +107,13 @@ def _cells_of(
     elif separator != "\t":
         line = line.replace("\t", " ")
     if '"' not in line:
-        return line.replace(separator, "\t")
+        return swapped(line, separator, "\t")
     # Past the last closing quote nothing needs the csv module, and that is most of a wide row.
     end = line.rindex('"') + 1 if line.count('"') % 2 == 0 else len(line)
     pieces = itertools.chain([line[:end]], (f"\n{more}" for _, more in following), _unclosed(source, number))
     with decoding(f"line {number} of {source}", "CSV"):
         cells = next(csv.reader(pieces, delimiter=separator, skipinitialspace=True))
-    return _joined(cells) + line[end:].replace(separator, "\t")
+    return _joined(cells) + swapped(line[end:], separator, "\t")
 
 
 def _unclosed(source: str, number: int) -> Iterator[str]:
@@ -143,14 +149,20 @@ def read_sheets(path: Path, options: ReadOptions) -> list[tuple[str, Grid]]:
                 if damaged := archive.testzip():
                     raise ValueError(f"{damaged} fails its checksum")
         raw.seek(0)
-        book = calamine.CalamineWorkbook.from_filelike(raw, load_merged_cells=True)
+        book = calamine.CalamineWorkbook.from_filelike(raw)
         names = [
             sheet.name for sheet in book.sheets_metadata if sheet.visible == calamine.SheetVisibleEnum.Visible
         ]
         if options.sheet:
             names = [_chosen_sheet(path, book.sheet_names, options.sheet)]
         grids = [
-            (name, _sheet_grid(f"{path}, sheet {quoted(name)}", book.get_sheet_by_name(name)))
+            (
+                name,
+                _sheet_grid(
+                    f"{path}, sheet {quoted(name)}",
+                    book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods"),
+                ),
+            )
             for name in names
         ]
     if not (grids := [(name, grid) for name, grid in grids if grid.lines]):

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import re
 from collections.abc import Collection
 
@@ -10,6 +11,7 @@ import numpy as np
 from mws.data import limits
 from mws.data.cells import Notation, find_notation, parse_cells, parse_lines
 from mws.data.grids import Grid
+from mws.data.lines import cell_count, first_cells
 from mws.data.messages import counted, quoted
 from mws.data.names import key, runs_one_way
 from mws.data.table import Table, made_up_names
@@ -31,7 +33,7 @@ def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, no
     """`wanted` holds names that the header is expected to have."""
     if not grid.lines:
         raise InputError(f"{grid.source} holds no rows. Export it again.")
-    widths = [line.count("\t") + 1 for line in grid.lines]
+    widths = [cell_count(line) for line in grid.lines]
     width = max(collections.Counter(widths).items(), key=lambda item: item[0] * item[1])[0]
     limits.check_cells(grid.source, len(widths), width)
     notation = find_notation(grid.lines, grid.separator, decimal)
@@ -42,6 +44,8 @@ def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, no
         grid.lines[top], grid.lines[top + 1 :], notation
     )
     if headed:
+        if names[0] == "#" and len(names) == width + 1:  # NumPy's comment sign, before a space
+            del names[0]
         names = _complete_names(grid, top, names, keys)
     elif top and _filled(grid.lines[top - 1]) > max(2, width / 4):
         raise InputError(_ragged(grid, top, widths[top], widths[top - 1]))
@@ -60,8 +64,9 @@ def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, no
         raise InputError(f"{grid.source} has a header but no rows of data. Export it again.")
     names, lines = _squared(grid, names, body, widths)
 
+    @functools.lru_cache(64)
     def text(column: int) -> np.ndarray:
-        return np.array([line.split("\t", column + 1)[column].strip() for line in lines], str)
+        return np.array([first_cells(line, column + 1)[-1].strip() for line in lines], str)
 
     places = np.array([f"{grid.unit} {grid.numbers[row]}" for row in body])
     numbers, words = parse_lines(lines, len(names), notation)
@@ -109,9 +114,9 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
         narrower = widths[top] < widths[row] - 1 or _filled(lines[top]) < _filled(lines[row]) - 1
         apart = grid.numbers[row] > grid.numbers[row - 1] + 1 or widths[top] < widths[row]
         header_like = words.sum() >= max(_filled(lines[row]), full - 1) and len(set(cells)) >= words.sum()
-        if narrower and (header_like or runs_one_way(numbers[~np.isnan(numbers)])):
-            top = row
-        elif apart and header_like and np.isfinite(parse_cells(_edges(lines[-1]), notation)[0]).any():
+        if (narrower and (header_like or runs_one_way(numbers[~np.isnan(numbers)]))) or (
+            apart and header_like and np.isfinite(parse_cells(_edges(lines[-1]), notation)[0]).any()
+        ):
             top = row
         elif np.isfinite(numbers).sum() > max(3, full / 2):
             break
@@ -128,7 +133,12 @@ def _is_data(line: str, below: list[str], notation: Notation) -> bool:
     body = np.array(rows)
     numeric = np.isfinite(body).mean(axis=0) > 0.5
     if not numeric.any():
-        return bool(re.search(r"\.(nii|img|hdr|gii)\b", line))
+        # Among words alone, a label recurs down its column and a name does not.
+        others = [_edges(row) for row in below[:50] if row != line or "\t" not in line]
+        recurs = any(
+            cell == other for row in others for cell, other in zip(_edges(line), row, strict=False) if cell
+        )
+        return recurs or bool(re.search(r"\.(nii|img|hdr|gii)\b", line))
     if words[numeric].any():
         return False
     unnamed = np.isnan(first) & ~words
@@ -155,8 +165,9 @@ def _stands_apart(row: np.ndarray, body: np.ndarray) -> bool:
 
 def _is_axis(row: np.ndarray, body: np.ndarray) -> bool:
     """Whether a row of numbers runs one way, as wavelengths do, while the examples below it do not."""
-    distinct = len(set(row)) >= max(8, len(row) / 2)
-    return distinct and runs_one_way(row) and not any(runs_one_way(other) for other in body[:20])
+    if not runs_one_way(row) or len(np.unique(row)) < max(8, len(row) / 2):
+        return False
+    return sum(map(runs_one_way, body[:20])) < 0.4 * len(body[:20])
 
 
 def _complete_names(grid: Grid, top: int, names: list[str], keys: set[str]) -> list[str]:
@@ -179,11 +190,14 @@ def _squared(grid: Grid, names: list[str], body: list[int], widths: list[int]) -
     written = len(names)
     while len(names) > max(used) and not names[-1]:
         names.pop()
-    if max(used) == written + 1 == min(widths[row] for row in body) and (
-        written > 1 or grid.separator != ","
+    one_more = max(used) == written + 1 == min(widths[row] for row in body)
+    split_number = written == 1 and grid.separator == ","
+    if (
+        one_more
+        and not split_number
+        and len({first_cells(grid.lines[row], 1)[0] for row in body}) == len(body)
     ):
-        if len({grid.lines[row].partition("\t")[0] for row in body}) == len(body):
-            names = ["", *names]  # R writes no name over its row names
+        names = ["", *names]  # R writes no name over its row names
     lines = []
     for row, filled in zip(body, used, strict=True):
         if widths[row] < len(names) or filled > len(names):
@@ -199,8 +213,8 @@ def _trailing_blanks(line: str) -> int:
 def _ragged(grid: Grid, row: int, fields: int, expected: int) -> str:
     cause = "The file may be cut short" if fields < expected else "A cell may hold an unquoted separator"
     return (
-        f"{grid.unit.capitalize()} {grid.numbers[row]} of {grid.source} has {counted(fields, 'field')}, but the "
-        f"header has {expected:,}. {cause}: correct or remove that {grid.unit}."
+        f"{grid.unit.capitalize()} {grid.numbers[row]} of {grid.source} has {counted(fields, 'field')}, but "
+        f"the header has {expected:,}. {cause}: correct or remove that {grid.unit}."
     )
 
 
@@ -229,10 +243,11 @@ def _is_header_row(table: Table, row: int, numeric: np.ndarray) -> bool:
         if np.mean(present) < 0.8 or not _is_axis(values[present], body):
             return False
         return _stands_apart(values[present], body) and len(body) > 2
-    if not table.words[row, numeric].any():
+    worded = table.words[row, numeric].any()
+    if not worded and not (row and table.words[row].any()):
         return False
     cells = table.row_text(row)
-    return len(numeric) >= 5 or all(
+    return (worded and len(numeric) >= 5) or all(
         _TYPE_OR_UNIT.fullmatch(cells[column]) for column in np.flatnonzero(table.is_text)
     )
 
@@ -241,7 +256,7 @@ def _total_label(table: Table, row: int) -> str | None:
     columns = np.flatnonzero(table.words[row])
     if not 0 < len(columns) <= 3:
         return None
-    for column in columns:
+    for column in columns.tolist():
         cells = table.text(column)
         # A class may well be called "average" or "SD", but then other rows have that name too.
         if _TOTAL.fullmatch(cells[row]) and np.sum(cells == cells[row]) == 1:

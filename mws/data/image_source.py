@@ -52,7 +52,8 @@ def image_column(table: Table, options: ReadOptions, model: Layout | None, notes
     ]
     if len(columns) > 1:
         raise InputError(
-            f"{table.source} has images in {listing([table.names[c] for c in columns])}. Choose with --images."
+            f"{table.source} has images in {listing([table.names[c] for c in columns])}. Choose with "
+            "--images."
         )
     if columns:
         notes.append(f"Read the images listed in {quoted(table.names[columns[0]])}.")
@@ -73,14 +74,14 @@ def column_source(
                 path = folder / cells[row].replace("\\", "/")  # written on Windows
             if not path.is_file():
                 raise InputError(
-                    f"The image {quoted(cells[row])} in {table.places[row]} of {table.source} is not a file. Paths "
-                    f"are relative to the table's folder, {folder.resolve()}."
+                    f"The image {quoted(cells[row])} in {table.places[row]} of {table.source} is not a "
+                    f"file. Paths are relative to the table's folder, {folder.resolve()}."
                 )
             scans.append(scan := open_scan(path))
             if scan.count != 1:
                 raise InputError(
-                    f"{path} holds {scan.count} volumes, but {table.places[row]} of {table.source} is one example. "
-                    "Pass a 4-D file as --images, with one row for each volume."
+                    f"{path} holds {scan.count} volumes, but {table.places[row]} of {table.source} is one "
+                    "example. Pass a 4-D file as --images, with one row for each volume."
                 )
         return *_load(scans, None, options, model, notes), [column]
 
@@ -99,7 +100,8 @@ def locate(images: Any, folder: Path, table: Table) -> Any:
         if paths[0].exists():
             return paths
     raise InputError(
-        f"--images {quoted(images)} is neither a file nor a column of {table.source}, which has {listing(table.names)}."
+        f"--images {quoted(images)} is neither a file nor a column of {table.source}, which has "
+        f"{listing(table.names)}."
     )
 
 

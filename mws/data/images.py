@@ -14,7 +14,7 @@ from mws.data import limits, matrix
 from mws.data.frames import is_image
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing
-from mws.data.scans import Scan, require_grid, open_scan, volume_ids
+from mws.data.scans import Scan, open_scan, require_grid, volume_ids
 from mws.errors import InputError
 
 _THREADS = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
@@ -120,8 +120,8 @@ def _allocate(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
     folder = tempfile.gettempdir()
     if size > (free := shutil.disk_usage(folder).free):
         raise InputError(
-            f"These images need {size / 2**30:.3g} GiB of temporary space, and {folder} has {free / 2**30:.3g}. "
-            "Give a --mask, or set TMPDIR to a larger disk."
+            f"These images need {size / 2**30:.3g} GiB of temporary space, and {folder} has "
+            f"{free / 2**30:.3g}. Give a --mask, or set TMPDIR to a larger disk."
         )
     with tempfile.TemporaryFile() as file:  # it has no name, so it goes with the array, even after a crash
         return np.memmap(file, dtype, "w+", shape=shape)
@@ -149,6 +149,7 @@ def _keep_common(
 ) -> tuple[np.ndarray, Layout]:
     """Keeps the voxels that are finite in all images and not zero in all of them."""
     finite = matrix.count_gaps(x) == 0 if gaps.any() else np.ones(layout.size, bool)
+    nonzero = nonzero | (layout.kind == "surface")  # a surface has no background to trim
     keep = finite & nonzero
     typical = np.median(gaps)
     sparse = names[gaps - typical > 0.05 * (layout.size - typical)]

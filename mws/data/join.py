@@ -28,7 +28,9 @@ def id_columns(table: Table, taken: Collection[int] = ()) -> list[int]:
         {*range(min(width, _SEARCHED_COLUMNS)), *range(max(0, width - 5), width)} - {*taken}
     ):
         name = key(table.names[column])
-        named = bool(_ID_NAME.fullmatch(name)) and (bool(name) or column == 0)
+        named = (bool(name) or column == 0) and bool(
+            _ID_NAME.fullmatch(name) or (table.has_ids and column == 0)
+        )
         text = table.is_text[column]
         if not text and not (named and (np.nan_to_num(table.numbers[:, column]) % 1 == 0).all()):
             continue
@@ -41,6 +43,24 @@ def id_columns(table: Table, taken: Collection[int] = ()) -> list[int]:
 def is_row_index(table: Table, column: int) -> bool:
     """Whether a column is the counter that pandas or R writes, which says nothing about identity."""
     return key(table.names[column]) in ("", "unnamed: 0", "index") and table.counts_rows(column)
+
+
+def shared_columns(table: Table, labels: Table, taken: Collection[int]) -> list[int]:
+    """Returns columns that can join the table to its labels though they do not look like IDs.
+
+    They hold whole numbers, and either have a namesake among the labels or stand first and never repeat.
+    """
+    theirs = {key(name) for name in labels.names[:_SEARCHED_COLUMNS] if labels.headed}
+    known = label_keys(labels)
+    columns = []
+    for column in sorted(set(range(min(len(table.names), _SEARCHED_COLUMNS))) - set(taken)):
+        if (table.numbers[:, column] % 1 == 0).all() and len(values := set(table.text(column))) > len(
+            table
+        ) / 2:
+            listed = column == 0 and len(values) == len(table) and {key(value) for value in values} <= known
+            if listed or key(table.names[column]) in theirs:
+                columns.append(column)
+    return columns
 
 
 def label_keys(labels: Table) -> set[str]:
@@ -102,8 +122,11 @@ def join_rows(
     both_named = ours_real and any(not is_row_index(labels, column) for column in unique)
     namesakes = [labels.find(name) for name, _, _ in names if name]
     if chosen is None:
+        unique += [
+            c for c in namesakes if c is not None and c not in (*unique, *taken) and not labels.is_text[c]
+        ]
         columns = [*unique, *(c for c in (*namesakes, 0) if c is not None and c not in (*unique, *taken))]
-    trials = []
+    trials: list[tuple[int, bool, int, int, int, list[list[int]]]] = []
     for column in columns:
         for way, (name, ids, counter) in enumerate(names):
             weak = counter or is_row_index(labels, column)
@@ -121,17 +144,21 @@ def join_rows(
     if trials:
         _, _, way, _, column, found = max(trials)
         return _checked(names[-way][1], found, labels, column, notes), -way
-    if both_named and not files:
+    if both_named:
         raise InputError(
             f"No IDs match: the examples are {listing(names[0][1], 3)}, but {labels.source} has "
-            f"{listing(labels.text(unique[0]), 3)}. Name the right column with --id, or pass --transpose if the "
-            "examples are the columns."
+            f"{listing(labels.text(unique[0]), 3)}. Name the right column with --id, or "
+            + (
+                "list the files in a column."
+                if files
+                else "pass --transpose if the examples are the columns."
+            )
         )
     if count != len(labels):
         raise InputError(
-            f"There are {counted(count, 'image' if files else 'example')} but {counted(len(labels), 'row')} of labels "
-            f"in {labels.source}, and no IDs to join them by. Give one row for each, in order, or pass --transpose "
-            "if a table's examples are its columns."
+            f"There are {counted(count, 'image' if files else 'example')} but {counted(len(labels), 'row')} "
+            f"of labels in {labels.source}, and no IDs to join them by. Give one row for each, in order, or "
+            "pass --transpose if a table's examples are its columns."
         )
     order = f" The files are in the order {listing(names[0][1], 3)}." if files and names else ""
     notes.append(f"Matched the rows of {labels.source} to the examples by order.{order}")
@@ -146,9 +173,9 @@ def _checked(
     if lost := [ids[index] for index, rows in enumerate(found) if not rows]:
         unused = f" Its IDs {listing(spare)} match no example." if spare.size else ""
         raise InputError(
-            f"There are {counted(len(ids), 'example')} and {counted(len(labels), 'row')} in {labels.source}, which "
-            f"has no {name} for {listing(lost)}.{unused} Correct the IDs, or add rows with an empty label to leave "
-            "those examples out."
+            f"There are {counted(len(ids), 'example')} and {counted(len(labels), 'row')} in "
+            f"{labels.source}, which has no {name} for {listing(lost)}.{unused} Correct the IDs, or add "
+            "rows with an empty label to leave those examples out."
         )
     for example, rows in zip(ids, found, strict=True):
         if len(rows) > 1 and len({tuple(labels.row_text(row)) for row in rows}) > 1:

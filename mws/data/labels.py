@@ -67,8 +67,8 @@ class Column(NamedTuple):
         if (measured.mean() > 0.5 and varied) or lone:
             row = rows[np.argmax(~finite)]
             raise InputError(
-                f"{not_a_number(self.table, row, self.position)} Write numbers alone, or empty the cell to leave "
-                "the example out."
+                f"{not_a_number(self.table, row, self.position)} Write numbers alone, or empty the cell to "
+                "leave the example out."
             )
 
     def _one_spelling(self, text: np.ndarray, notes: list[str], nominal: bool) -> np.ndarray:
@@ -97,7 +97,9 @@ def find_columns(tables: Sequence[Table], names: Sequence[str], flag: str) -> li
     """Returns each named column, from the first table that has it."""
     columns = []
     for name in names:
-        if found := look_for(tables, name):
+        if found := look_for(tables, name) or look_for(
+            tables, name.removesuffix(":")
+        ):  # GEO writes "strain:"
             columns.append(found[0])
         elif parts := [
             Column(t, c) for t in tables for c, n in enumerate(t.names) if n.startswith(f"{name}[")
@@ -150,7 +152,8 @@ def meeting(tables: Sequence[Table], condition: str) -> tuple[Column, np.ndarray
         hits = text == item if item in text and len(item) < 3 and table.is_text[column] else keys == key(item)
         if not hits.any() and table.is_text[column]:  # a misspelt != would silently keep every row
             raise InputError(
-                f"--where: {quoted(found.name)} is never {quoted(item)}. It has {listing(np.unique(text), 12)}."
+                f"--where: {quoted(found.name)} is never {quoted(item)}. It has "
+                f"{listing(np.unique(text), 12)}."
             )
         equal |= hits
     return found, ~equal if sign == "!=" else equal

@@ -6,6 +6,7 @@ MAX_EXAMPLES = 10_000
 MAX_INPUTS = 50_000_000
 MAX_TEXT_BYTES = 2**30  # a text table or workbook, decompressed
 MAX_TABLE_CELLS = 150_000_000
+MAX_TABLE_SIDE = 5_000_000  # rows or columns
 MAX_LOADED_BYTES = 4 * 2**30  # an array that cannot be streamed: .npz, .mat, CIFTI, GIFTI
 
 
@@ -30,8 +31,9 @@ def check_bytes(source: object, size: int, limit: int) -> None:
 
 
 def check_cells(source: object, rows: int, columns: int) -> None:
-    if rows * columns > MAX_TABLE_CELLS:
+    if rows * columns > MAX_TABLE_CELLS or max(rows, columns) > MAX_TABLE_SIDE:
         raise InputError(
-            f"{source} has {rows:,} x {columns:,} cells, and the limit for a table is {MAX_TABLE_CELLS:,}. "
+            f"{source} has {rows:,} x {columns:,} cells, and the limit for a table is {MAX_TABLE_CELLS:,}, "
+            f"with {MAX_TABLE_SIDE:,} on a side. "
             "Save the inputs as .npy, which is streamed from disk, and pass the rest with --labels."
         )

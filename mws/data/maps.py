@@ -25,7 +25,7 @@ def write_map(layout: Layout, values: np.ndarray, names: list[str], stem: Path) 
 
 
 def _write_csv(layout: Layout, values: np.ndarray, names: list[str], stem: Path) -> Path:
-    inputs = layout.axis if layout.axis is not None else layout.names
+    inputs = layout.names
     if inputs is None:
         inputs = np.arange(layout.size) if layout.kept is None else np.flatnonzero(layout.kept)
     key = "input"

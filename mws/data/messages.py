@@ -35,5 +35,6 @@ def decoding(source: object, kind: str) -> Iterator[None]:
     except Exception as error:  # the libraries share no base class
         cause = " ".join(str(error).split())[:160] or type(error).__name__
         raise InputError(
-            f"Cannot read {source} as {kind} ({cause}). It may be damaged or cut short: copy or export it again."
+            f"Cannot read {source} as {kind} ({cause}). It may be damaged or cut short: copy or export it "
+            "again."
         ) from error

@@ -9,7 +9,9 @@ import numpy as np
 
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
 WAVELENGTH = re.compile(
-    r"(?:[^\W\d]{1,12}[ ._]?)?(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ ._]?\(?(?:nm|cm-1|[µu]m|ppm)?\)?", re.I
+    r"(?:(?:x|w|wl|wn|nm|nir|ir|abs\w*?|wave\w*?|spec\w*?|spc|band|mz|ppm|a|r)[ ._]?)?"
+    r"(-?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ ._]?\(?(?:nm|cm-1|[µu]m|ppm)?\)?",
+    re.I,
 )
 
 
@@ -26,7 +28,7 @@ def match(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
         open_names = np.flatnonzero(found < 0)
         if not open_names.size:
             break
-        places = collections.defaultdict(collections.deque)  # type: dict[str, collections.deque[int]]
+        places: dict[str, collections.deque[int]] = collections.defaultdict(collections.deque)
         for place in np.setdiff1d(np.arange(len(present)), found).tolist():
             places[spelling(present[place])].append(place)
         for index in open_names.tolist():
@@ -38,18 +40,19 @@ def match(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
 def axis_of(names: Iterable[str]) -> np.ndarray | None:
     """Returns the wavelengths that names such as '900', 'X900' or '900 nm' spell, if they run one way."""
     names = list(names)
+    first = WAVELENGTH.fullmatch(names[0])
+    if not first or (first[1].lstrip("0") in ("", "1") and not names[0][0].isdigit()):
+        return None  # x1, x2, ... only count the columns
     try:
         axis = np.array(names, float)
     except ValueError:
-        numbers = []
-        for name in names:
-            if not (found := WAVELENGTH.fullmatch(name)):
-                return None
-            numbers.append(found[1].replace(",", "."))
-        axis = np.array(numbers, float)
-        if axis[0] in (0, 1) and not names[0][0].isdigit():  # gene_1, gene_2, ... only count the columns
-            return None
-    return axis if runs_one_way(axis) else None
+        found = [WAVELENGTH.fullmatch(name) for name in names]
+        axis = np.array([number[1].replace(",", ".") if number else "nan" for number in found], float)
+    if not runs_one_way(axis):
+        return None
+    steps = np.abs(np.diff(axis))
+    # An instrument's steps change slowly. Those between sorted gene numbers do not.
+    return axis if np.median(np.abs(np.diff(steps))) <= 0.3 * np.median(steps) else None
 
 
 def runs_one_way(values: np.ndarray) -> bool:

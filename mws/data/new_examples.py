@@ -9,7 +9,7 @@ import numpy as np
 
 from mws.data.arrays import as_matrix, holds_images, row_of_x
 from mws.data.dataset import Dataset
-from mws.data.frames import frame_columns, is_frame
+from mws.data.frames import is_frame
 from mws.data.layout import Layout
 from mws.data.matrix import select, settle_gaps
 from mws.data.messages import counted
@@ -106,7 +106,7 @@ def _from_dataset(data: Dataset, layout: Layout) -> Any:
     have, need = (np.ones(one.size, bool) if one.kept is None else one.kept for one in (theirs, layout))
     if lacking := int(np.sum(need & ~have)):
         raise InputError(
-            f"The dataset was read without {counted(lacking, 'input')} that the model uses. Pass the files or "
-            "images themselves, which are then read with the model's mask."
+            f"The dataset was read without {counted(lacking, 'input')} that the model uses. Pass the files "
+            "or images themselves, which are then read with the model's mask."
         )
     return select(data.x, columns=np.flatnonzero(need[have]))

@@ -15,7 +15,7 @@ def _option(default: Any, text: str) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class ReadOptions:
-    """A tuple field also takes one string. Commas in it separate names, unless a column has that very name."""
+    """A tuple field also takes one string, where commas separate names unless a column has that name."""
 
     target: tuple[str, ...] = _option((), "The column to predict, or several numeric columns.")
     groups: str | None = _option(None, "The column of subjects or batches that stay whole in every split.")

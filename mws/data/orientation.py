@@ -8,7 +8,7 @@ from mws.data.columns import select_columns
 from mws.data.join import label_keys
 from mws.data.layout import Layout
 from mws.data.messages import listing, quoted
-from mws.data.names import key, runs_one_way
+from mws.data.names import axis_of, key, runs_one_way
 from mws.data.options import ReadOptions
 from mws.data.table import Table
 from mws.errors import InputError
@@ -21,6 +21,9 @@ _FEATURE = re.compile(
     r"s?[ .]?(set|gene)?[ .]?(id|name|symbol)?s?|id ref|#otu id"
 )
 _FEATURE_ID = re.compile(r"ENS[A-Z]*[GT]\d{6}.*|.*_at|ILMN_\d+|cg\d{8}|A_\d+_P\d+|gene.?\d+|probe.?\d+", re.I)
+_SAMPLE_ID = re.compile(
+    r"(s|sample|patient|subject|sub|mouse|gsm|[sed]rr|tcga)[ _.-]?\d+.*|.*rep[ _.-]?\d+", re.I
+)
 _ANNOTATION = re.compile(
     r"(gene )?(length|start|end|width)|chr\w*|strand|position|basemean|(row )?(total|mean|sum)"
 )
@@ -90,20 +93,31 @@ def _why_transposed(
             if model.transposed and len(table) == model.size
             else None
         )
+    if options.target and labels is None:
+        return None  # that the target is missing is the plainer fault
     row_names = table.text(first)[:50].tolist()
+    if labels is not None and set(map(key, row_names)) & label_keys(labels):
+        return None
+    longer = len(table) >= len(table.names) - 1
+    if longer and _looks_like_wavelengths(table, first):
+        return f"its first column runs like wavelengths, from {row_names[0]}"
+    samples = (
+        longer and np.mean([bool(_SAMPLE_ID.fullmatch(name)) for name in table.names[first + 1 :]]) > 0.8
+    )
     features = (
         _FEATURE.fullmatch(name) or np.mean([bool(_FEATURE_ID.fullmatch(row)) for row in row_names]) > 0.8
     )
     tall = len(table) > max(200, 5 * len(table.names)) and len(table.names) > 5 and not options.target
-    if (features or tall) and (labels is None or not set(map(key, row_names)) & label_keys(labels)):
+    if features or tall or samples:
         unmatched = (
             ""
             if labels is None
             else f" No IDs in {labels.source} match its header, {listing(table.names[1:], 3)}."
         )
         raise InputError(
-            f"The rows of {table.source} ({listing(row_names[:3])}, ...) look like inputs, not examples.{unmatched} "
-            "Pass --transpose if the examples are its columns; if they are its rows, name their column with --id."
+            f"The rows of {table.source} ({listing(row_names[:3])}, ...) look like inputs, not "
+            f"examples.{unmatched} Pass --transpose if the examples are its columns; if they are its rows, "
+            "name their column with --id."
         )
     return None
 
@@ -113,7 +127,8 @@ def _name_column(table: Table, model: Layout | None) -> int | None:
     leading = range(min(_LEADING, len(table.names) - 1))
     texts = [column for column in leading if table.is_text[column]]
     if model is not None and model.names is not None and len(texts) > 1:
-        return max(texts, key=lambda column: np.isin(table.text(column), model.names).sum())
+        known = model.names
+        return max(texts, key=lambda column: np.isin(table.text(column), known).sum())
     for column in leading:
         name = key(table.names[column])
         if table.counts_rows(column) and column == 0 and not _FEATURE.fullmatch(name):
@@ -130,6 +145,20 @@ def _name_column(table: Table, model: Layout | None) -> int | None:
 def _is_axis(table: Table, column: int) -> bool:
     values = table.numbers[~table.words[:, column], column]
     return runs_one_way(values[~np.isnan(values)]) and not table.counts_rows(column)
+
+
+def _looks_like_wavelengths(table: Table, column: int) -> bool:
+    """IDs go up in ones, and a sorted measurement in uneven steps."""
+    values = table.numbers[:, column]
+    if (
+        len(values) < 20
+        or not runs_one_way(values)
+        or values.min() < 100
+        or (table.headed and axis_of(table.names[column + 1 :]) is not None)
+    ):
+        return False
+    steps = np.abs(np.diff(values))
+    return bool(steps.max() < 3 * steps.min() and (steps.min() != 1 or len(values) > 10 * len(table.names)))
 
 
 def _header_holds_ids(table: Table, labels: Table) -> bool:

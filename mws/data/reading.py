@@ -14,7 +14,7 @@ from mws.data.dataset import Dataset
 from mws.data.frames import is_frame
 from mws.data.header import without_extra_rows
 from mws.data.image_source import column_source, files_source, image_column, in_volume_order, locate
-from mws.data.join import id_columns, is_row_index, join_rows
+from mws.data.join import id_columns, is_row_index, join_rows, shared_columns
 from mws.data.labels import Column, find_columns, look_for, meeting
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing, quoted
@@ -42,11 +42,12 @@ def read_study(path: Any, options: ReadOptions, model: Layout | None) -> Dataset
         limits.check_shape(source.count)
     options = dataclasses.replace(options, **source.defaults)
     tables = [table for table in (source.extra, source.table) if table is not None]
-    ids = None
+    links = []  # the columns that joined the tables
     for table in (series_labels, labels):
         if table is not None:
-            joined, matched = _joined(source, tables, table, options, notes)
-            tables, ids = [joined, *tables], matched if ids is None else ids
+            joined, link = _joined(source, tables, table, options, notes)
+            links += [] if link is None else look_for(tables, link) if link else [Column(tables[-1], 0)]
+            tables = [joined, *tables]
     if labels is not None and not options.target and model is None:
         options = _with_lone_target(tables[0], options, notes)
 
@@ -58,16 +59,18 @@ def read_study(path: Any, options: ReadOptions, model: Layout | None) -> Dataset
         raise InputError(
             "--groups takes one column, and the target can be neither the groups nor a confound."
         )
-    named = _id_column(source, tables, options, targets + confounds)
-    if options.id or ids is None:
-        ids = named.table.text(named.position) if named else source.names
+    named = links[0] if links and not options.id else _id_column(source, tables, options, targets + confounds)
+    ids = named.table.text(named.position) if named else source.names
     ids = row_numbers(source.count) if ids is None else np.where(ids == "", row_numbers(source.count), ids)
     rows = _choose_rows(ids, targets, [met for _, met in conditions], options, notes)
     y = _targets(targets, rows, notes)
 
-    roles = [*targets, *groups, *confounds, *([named] if named else [])]
+    roles = [*targets, *groups, *confounds, *links, *([named] if named else [])]
     roles = [
-        namesake for column in roles if column.name for namesake in look_for(tables, column.name)
+        namesake
+        for column in roles
+        if column.name and column.table.headed
+        for namesake in look_for(tables, column.name)
     ] + roles
     # A column that only selects rows is no input either, unless --inputs says that it is.
     withheld = roles if options.inputs else roles + [column for column, _ in conditions]
@@ -107,6 +110,8 @@ def _open_labels(options: ReadOptions, notes: list[str]) -> Table | None:
     table, samples = open_table(path, dataclasses.replace(options, sheet=sheet), notes)
     if samples is not None or table is None:
         return samples
+    if not table.headed and len(table.names) == len(options.target) == 1:
+        table = dataclasses.replace(table, names=list(options.target))
     return without_extra_rows(table, notes)
 
 
@@ -136,8 +141,8 @@ def _open_source(
     table, samples = open_table(path, options, notes)
     if table is None:
         raise InputError(
-            f"{path} describes its samples but holds no expression values, as is usual for sequencing studies. "
-            "Give the series' supplementary table instead, with this file as --labels."
+            f"{path} describes its samples but holds no expression values, as is usual for sequencing "
+            "studies. Give the series' supplementary table instead, with this file as --labels."
         )
     if samples is not None:
         return table_source(table, samples, options, model, notes), None
@@ -155,13 +160,14 @@ def _open_source(
 
 def _joined(
     source: Source, tables: list[Table], labels: Table, options: ReadOptions, notes: list[str]
-) -> tuple[Table, np.ndarray | None]:
-    """Returns the labels in the order of the examples, and the IDs that matched them."""
+) -> tuple[Table, str | None]:
+    """Returns the labels in the order of the examples, and the name of the column that found them."""
     ways = [("", source.paths, False)] if source.paths is not None else []
     for table in tables:
         chosen = table.find(options.id) if options.id else None
         targets = [column.position for name in options.target for column in look_for([table], name)]
-        columns = id_columns(table, targets)[:5] if chosen is None else [chosen]
+        columns = [*id_columns(table, targets)[:5], *shared_columns(table, labels, targets)]
+        columns = list(dict.fromkeys(columns)) if chosen is None else [chosen]
         found = [(table.names[column], table.text(column), is_row_index(table, column)) for column in columns]
         ways = found if chosen is not None else found + ways
     images = source.names is not None
@@ -169,7 +175,7 @@ def _joined(
         labels = in_volume_order(labels, notes)
     targets = [column.position for name in options.target for column in look_for([labels], name)]
     rows, way = join_rows(ways, source.count, labels, options.id, targets, notes, files=images and not tables)
-    return labels.take(rows), None if way is None or ways[way][1] is source.paths else ways[way][1]
+    return labels.take(rows), None if way is None or ways[way][1] is source.paths else ways[way][0]
 
 
 def _with_lone_target(labels: Table, options: ReadOptions, notes: list[str]) -> ReadOptions:
@@ -184,9 +190,13 @@ def _id_column(
 ) -> Column | None:
     if options.id:
         return find_columns(tables, [options.id], "--id")[0]
+    if source.table is not None and source.table.has_ids and Column(source.table, 0) not in others:
+        return Column(source.table, 0)
     for table in sorted(tables, key=lambda table: table is not source.table):
         for position in id_columns(table, [column.position for column in others if column.table is table]):
             distinct = len(set(table.text(position).tolist()))
+            if source.paths is not None and table.counts_rows(position):
+                continue  # a file's name says more
             if distinct == len(table) or (source.names is None and distinct > len(table) / 4):
                 return Column(table, position)
     return None
@@ -212,7 +222,8 @@ def _choose_rows(
             if not keep.any():
                 raise InputError(f"{quoted(column.name)} is empty in every row. Choose another --target.")
             notes.append(
-                f"Left out {counted(unlabelled.sum(), 'example')} with no {quoted(column.name)}: {listing(ids[unlabelled], 20)}."
+                f"Left out {counted(unlabelled.sum(), 'example')} with no {quoted(column.name)}: "
+                f"{listing(ids[unlabelled], 20)}."
             )
     limits.check_shape(int(keep.sum()))
     return np.flatnonzero(keep)

@@ -59,7 +59,7 @@ class Scan:
         size = self.grid.size * proxy.dtype.itemsize
         opener: Any = igzip.open if zipped else io.open
         with opener(proxy.file_like, "rb") as file:
-            file.read(proxy.offset)
+            file.seek(proxy.offset)
             for index in range(self.count):
                 if len(raw := file.read(size)) < size:
                     raise EOFError(f"it ends inside volume {index + 1} of {self.count}")
@@ -74,7 +74,7 @@ def is_image_path(path: Any) -> bool:
     return isinstance(path, str | os.PathLike) and bool(IMAGE_SUFFIX.search(str(path).strip()))
 
 
-def expand(pattern: str | Path) -> list[Path]:
+def expand(pattern: str | os.PathLike[str]) -> list[Path]:
     """Returns the file itself, a folder's images, or a glob's matches, with scan2 before scan10."""
     path = Path(pattern).expanduser()
     if path.is_dir():
@@ -111,7 +111,7 @@ def open_scan(source: Any, default_name: str = "the image") -> Scan:
     with decoding(name, "an image"):
         if not is_image(source) and name.lower().endswith((".gii", ".gii.gz")):
             limits.check_bytes(name, Path(name).stat().st_size, limits.MAX_LOADED_BYTES)
-        image = source if is_image(source) else nibabel.load(name)
+        image: Any = source if is_image(source) else nibabel.load(name)
         if hasattr(image, "darrays"):
             grid, count, dtype = _gifti_grid(name, image)
         else:
@@ -119,9 +119,10 @@ def open_scan(source: Any, default_name: str = "the image") -> Scan:
             dtype = image.dataobj.dtype
         if dtype.kind not in "biuf":
             raise InputError(f"{name} holds colour or complex values. Save one real number for each voxel.")
-        limits.check_shape(min(count, 1), grid.size)
+        # A long series may yet be cut down by --where.
+        limits.check_shape(count if count > 100 * limits.MAX_EXAMPLES else min(count, 1), grid.size)
         # An intercept may be far larger than the steps, which float32 would then round away.
-        dtype = np.float64 if getattr(getattr(image, "dataobj", None), "inter", 0) else dtype
+        dtype = np.dtype(float) if getattr(getattr(image, "dataobj", None), "inter", 0) else dtype
     return Scan(name, image, grid, count, float_type(dtype))
 
 

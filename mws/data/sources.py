@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from mws.data.grids import WORKBOOKS, read_sheets, read_text, split_text
 from mws.data.header import table_from_grid
 from mws.data.layout import Layout
 from mws.data.messages import listing, quoted
+from mws.data.names import key
 from mws.data.options import ReadOptions
 from mws.data.table import Table, table_from_columns, table_from_frame
 from mws.data.variables import ARRAY_FILES, read_variables
@@ -64,8 +66,8 @@ def open_table(given: Any, options: ReadOptions, notes: list[str]) -> tuple[Tabl
             f"Expected a path or a data frame, not {type(given).__name__}. Pass arrays to mws.fit."
         )
     path = Path(given).expanduser()
-    wanted = [*options.target, *options.confounds, options.groups, options.id, options.images]
-    wanted = [part for name in wanted if isinstance(name, str) for part in {name, *name.split(",")}]
+    asked = [*options.target, *options.confounds, options.groups, options.id, options.images]
+    wanted = [part for name in asked if isinstance(name, str) for part in {name, *name.split(",")}]
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise InputError(
@@ -80,9 +82,18 @@ def open_table(given: Any, options: ReadOptions, notes: list[str]) -> tuple[Tabl
     text = read_text(path, options.encoding)
     if geo.is_series_matrix(text):
         return geo.read_series_matrix(str(path), text)
-    grid = split_text(str(path), text)
+    grid = split_text(str(path), text, "\t" if _is_one_column(text, wanted) else None)
     del text
     return table_from_grid(grid, wanted, options.decimal, notes), None
+
+
+def _is_one_column(text: str, wanted: list[str]) -> bool:
+    """Under a header that is one wanted name, spaces and commas belong to the cells."""
+    first, *rest = text[:2000].strip().splitlines() or [""]
+    name = key(first.strip('"'))
+    return name in map(key, wanted) and not any(
+        name in map(key, re.split(r'[,;\t|"]', line)) for line in rest
+    )
 
 
 def label_columns(variables: dict[str, np.ndarray], count: int) -> list[tuple[str, np.ndarray]]:

@@ -28,6 +28,7 @@ class Table:
     notation: Notation = dataclasses.field(default_factory=Notation)
     headed: bool = True  # false if the names were made up
     transposed: bool = False
+    has_ids: bool = False  # the first column is known to name the rows
     originals: dict[int, np.ndarray] = dataclasses.field(
         default_factory=dict
     )  # columns that came with a type
@@ -89,7 +90,19 @@ class Table:
 
         places = np.array([f"column {column + 1}" for column in examples])
         named = name_column is not None
-        return Table(self.source, names, numbers, words, places, text, row_text, self.notation, named, True)
+        return Table(
+            self.source,
+            names,
+            numbers,
+            words,
+            places,
+            text,
+            row_text,
+            self.notation,
+            named,
+            True,
+            self.headed,
+        )
 
 
 def made_up_names(count: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Examples whose inputs are columns of a table."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from mws.data.options import ReadOptions
 from mws.data.sources import Request, Source
 from mws.data.table import Table
 from mws.errors import InputError
+
+_FEWEST_NAMED_INPUTS = 4
 
 
 def table_source(
@@ -45,7 +48,7 @@ def table_source(
         x, layout = settle_gaps(
             narrowed(x), layout, place, notes, impute=options.impute, fixed=model is not None
         )
-        return np.ascontiguousarray(x), layout, columns
+        return x, layout, columns
 
     return Source(len(table), load, table, extra)
 
@@ -62,10 +65,20 @@ def _input_columns(
         columns = np.setdiff1d(np.arange(1, len(table.names)), taken)
     else:
         columns = choose_inputs(table, taken, request.y, notes)
+        names = [table.names[column] for column in columns[:_FEWEST_NAMED_INPUTS]]
+        if 0 < len(names) < _FEWEST_NAMED_INPUTS and all(
+            len(n) > 1 and not re.search(r"\d", n) for n in names
+        ):
+            raise InputError(
+                f"{table.source} looks like a table of labels, with no block of inputs: its only other "
+                f"numbers are {listing(names)}. Pass it as --labels beside the data, or pass --images; if "
+                "these are the inputs, name them with --inputs."
+            )
     if not columns.size:
         raise InputError(
-            f"{table.source} has no columns of numbers to use as inputs, among {listing(table.names)}. If it holds "
-            "labels, pass it as --labels beside the data, or pass --images; else name the inputs with --inputs."
+            f"{table.source} has no columns of numbers to use as inputs, among {listing(table.names)}. If "
+            "it holds labels, pass it as --labels beside the data, or pass --images; else name the inputs "
+            "with --inputs."
         )
     limits.check_shape(len(table), len(columns))
     return columns
@@ -78,8 +91,8 @@ def columns_by_name(model: Layout, names: list[str], source: str) -> np.ndarray:
     columns = np.arange(len(names)) if wanted == names else match(wanted, names)
     if (missing := model.names[columns < 0]).size:
         raise InputError(
-            f"{source} lacks {len(missing):,} of the model's {counted(model.size, 'input')}: {listing(missing)}. "
-            f"Add them under those names; it has {listing(names, 4)}."
+            f"{source} lacks {len(missing):,} of the model's {counted(model.size, 'input')}: "
+            f"{listing(missing)}. Add them under those names; it has {listing(names, 4)}."
         )
     return columns
 
@@ -91,6 +104,6 @@ def columns_by_position(model: Layout, count: int, source: str) -> np.ndarray:
     if model.kept is not None and count == model.kept.size:
         return np.flatnonzero(model.kept)
     raise InputError(
-        f"{source} has {counted(count, 'input')} for each example, but the model has {model.size:,}. Give the same "
-        "inputs in the same order, with the examples as rows."
+        f"{source} has {counted(count, 'input')} for each example, but the model has {model.size:,}. Give "
+        "the same inputs in the same order, with the examples as rows."
     )

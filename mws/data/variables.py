@@ -27,8 +27,8 @@ def read_variables(path: Path, lone_name: str) -> dict[str, np.ndarray]:
             if "object" not in str(error).lower():
                 raise
             raise InputError(
-                f"{path} holds pickled objects, which are unsafe to open, or is damaged. Save it again with arrays "
-                "of numbers or text: labels.astype(str)."
+                f"{path} holds pickled objects, which are unsafe to open, or is damaged. Save it again with "
+                "arrays of numbers or text: labels.astype(str)."
             ) from error
 
 
