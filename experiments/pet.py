@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from absl import app, flags
 
@@ -83,7 +84,9 @@ def run(study: Study, out: Path, seeds: int = 32) -> dict[str, Any]:
         problems = jax.device_get(problems)
         outputs = np.asarray(jax.vmap(forward)(paths.params, problems.coordinates))[..., 0]
         seen = np.stack([z[rows] for z, rows in zip(problems.coordinates, splits.training, strict=True)])
-        top_inputs = 1 + np.argmax(np.asarray(jax.vmap(input_importance)(paths.params, seen)), axis=1)
+        top_inputs = 1 + np.argmax(
+            np.asarray(jax.vmap(input_importance)(paths.params, jnp.asarray(seen))), axis=1
+        )
         angles = _elevations(study, splits)
 
     split, path = jax.tree.map(lambda leaf: leaf[0], (splits, paths))
@@ -147,7 +150,7 @@ def _elevations(study: Study, splits: Split) -> dict[str, tuple[np.ndarray, np.n
     )
     angles = {}
     for name, center in (("plain span", False), ("centred", True)):
-        whole = jax.numpy.asarray(gram(study.x, center))
+        whole = jnp.asarray(gram(study.x, center))
 
         def one(
             rows: tuple[jax.Array, ...], whole: jax.Array = whole, center: bool = center
@@ -165,6 +168,7 @@ def _elevations(study: Study, splits: Split) -> dict[str, tuple[np.ndarray, np.n
 def _elevation_summary(
     left_out: np.ndarray, held_out: np.ndarray, splits: Split, outlier: int | None
 ) -> dict[str, Any]:
+    scores = jnp.asarray(left_out), jnp.asarray(held_out)
     highest = [
         np.flatnonzero(rows)[angles.argmax()] for rows, angles in zip(splits.training, left_out, strict=True)
     ]
@@ -172,8 +176,8 @@ def _elevation_summary(
         "training_median": float(np.median(left_out)),
         "training_largest": float(np.median(left_out.max(axis=1))),
         "held_out_median": float(np.median(held_out)),
-        "alarm_rate": float(np.mean(jax.vmap(elevation.exceeds_largest)(left_out, held_out))),
-        "rate_below_p_0.05": float(np.mean(jax.vmap(elevation.p_value)(left_out, held_out) <= 0.05)),
+        "alarm_rate": float(np.mean(jax.vmap(elevation.exceeds_largest)(*scores))),
+        "rate_below_p_0.05": float(np.mean(jax.vmap(elevation.p_value)(*scores) <= 0.05)),
         "planted_outlier_is_largest": None if outlier is None else float(np.mean(np.equal(highest, outlier))),
     }
 

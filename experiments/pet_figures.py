@@ -33,7 +33,7 @@ def pruning_run(path: PruningPath) -> Figure:
         ("Validation", path.curve.validation_error, "C0"),
         ("Test", path.records, "C1"),
     ):
-        best = sizes[last_minimum(errors)]
+        best = int(sizes[last_minimum(np.asarray(errors))])
         axes.plot(sizes, errors, "--", color=color, label=f"{name}: least at {best} parameters")
         axes.axvline(best, color=color, linestyle=":")
     axes.set(xlabel="Parameters", ylabel="MSE / variance", ylim=(0, None))
@@ -61,7 +61,11 @@ def pruned_net(network: Network, parameters: int) -> Figure:
     ]
     for across, up, weight in edges:
         axes.plot(across, up, "C0-" if weight > 0 else "C3--", linewidth=0.4 + 3 * abs(weight), zorder=1)
-    layers = ((inputs, hidden.any(axis=0), 50), (units, output != 0, 350), ([units.mean()], [True], 350))
+    layers = (
+        (inputs, hidden.any(axis=0), 50),
+        (units, output != 0, 350),
+        (np.array([units.mean()]), np.array([True]), 350),
+    )
     for height, (places, alive, size) in enumerate(layers):
         axes.scatter(
             places, np.full(len(places), height), size, np.where(alive, "0.2", "white"), edgecolors="0.2"

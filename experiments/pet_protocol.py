@@ -88,9 +88,9 @@ def cured(problem: Problem, split: Split) -> Problem:
     return problem._replace(coordinates=problem.coordinates * factors)
 
 
-def at_selected(values: np.ndarray, path: PruningPath) -> np.ndarray:
+def at_selected(values: np.ndarray | jax.Array, path: PruningPath) -> np.ndarray:
     """Picks from each seed's curve (seeds, rounds) the entry of the selected net."""
-    return values[np.arange(len(values)), path.curve.selected]
+    return np.asarray(values)[np.arange(len(values)), path.curve.selected]
 
 
 def mean_and_error(values: np.ndarray) -> dict[str, float]:

@@ -181,7 +181,7 @@ def on_digits(seeds: int, hidden: tuple[int, ...], fraction: float) -> dict[str,
         def retrain(params: PyTree, mask: PyTree) -> PyTree:
             return train(training.cost, params, optax.adam(rate), 200, mask).params
 
-        smallest = ravel_pytree(params)[0].size // 10 + 2
+        smallest = ravel_pytree(params)[0].size // 8
         found = pruning_path(
             params, DIGIT_METHODS[method](training), retrain, training.error, training.cost,
             fraction=fraction, smallest=smallest, record=misread,

@@ -61,8 +61,8 @@ class SignalSpace:
     def leave_out(self, groups: ArrayLike | None = None) -> Position:
         """Returns each example's position relative to the space of the other examples or groups.
 
-        They are exact at full rank. Below it some example lies in the space of the others, and the squared
-        distance is the least of |residual|² + ridge |coefficients|², with ridge = 0.01 trace(gram) / examples.
+        It is exact at full rank. Below that some example lies in the space of the others, and the squared
+        distance is the least of |residual|² + ridge |coefficients|², with ridge = 0.01 trace(gram) / p.
         """
         examples = len(self.gram)
         units = np.arange(examples) if groups is None else label_array(groups, "groups", examples)

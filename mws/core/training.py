@@ -117,8 +117,9 @@ def train_gammas(
     optimizer: optax.GradientTransformation,
     steps: int,
     decay: jax.Array | float = 0.0,
-    solve_output: bool = False,
+    *,
     paper_rule: bool = False,
+    solve_output: bool = False,
 ) -> Trained:
     """Trains a net whose `hidden_weights` (units, p) are the gammas, and whose inputs are rows of `gram`.
 

@@ -51,7 +51,7 @@ def pet_phantom(seed: int = 0, shape: tuple[int, int, int] = PAPER_SHAPE) -> Pha
     cortex = (0.6 + 0.6 * np.exp(-(((radius - 0.8) / 0.15) ** 2)))[brain]
     blobs = [height * np.exp(-((grid - centre) ** 2).sum(-1) / (2 * 0.12**2)) for centre, height in _BLOBS]
     response = unit(np.sum(blobs, axis=0))
-    stimulus = (FREQUENCIES - np.mean(FREQUENCIES)) / np.std(FREQUENCIES)
+    stimulus = (np.array(FREQUENCIES) - np.mean(FREQUENCIES)) / np.std(FREQUENCIES)
     outlier = len(FREQUENCIES) * int(rng.integers(SUBJECTS))
 
     x = np.zeros((SUBJECTS * len(FREQUENCIES), brain.size), np.float32)

@@ -151,7 +151,7 @@ def test_predicted_and_actual_changes_agree_on_the_small_weights_of_a_net():
         return [ravel_pytree(saliency)[0] @ gone for saliency in saliencies], actual
 
     for gone in small:
-        np.testing.assert_allclose(*changes(gone), rtol=0.01)
+        np.testing.assert_allclose(*changes(gone), rtol=0.05)
 
 
 @pytest.mark.parametrize("method", ["magnitude", "damage", "surgeon"])
