@@ -68,7 +68,7 @@ def table_study(table: str, target: str, **options: Any) -> Study:
         raise InputError(
             f"The table has {len(data.y)} examples. Give 16 or more, since a quarter is held out."
         )
-    return Study(data.x, data.y.astype(float), data.groups, target)
+    return Study(data.x, data.y.astype(float), data.groups, data.target_names[0])
 
 
 def run(study: Study, out: Path, seeds: int = 32) -> dict[str, Any]:

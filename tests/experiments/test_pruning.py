@@ -11,6 +11,6 @@ def test_the_comparison_runs(tmp_path, monkeypatch):
         summary["saliency_error"]["OBD, exact"] < 0.02 < summary["saliency_error"]["OBD, decay term left out"]
     )
     retrained, raw = (
-        summary[name]["Magnitude"][38]["mean"] for name in ("digits_retrained", "digits_not_retrained")
+        summary[name]["Magnitude"][62]["mean"] for name in ("digits_retrained", "digits_not_retrained")
     )
     assert retrained < raw
