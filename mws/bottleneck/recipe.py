@@ -50,11 +50,13 @@ def _fit_ridge(inputs: jax.Array, targets: jax.Array, mask: jax.Array) -> _Ridge
 
     decays = jnp.logspace(*_RIDGE_DECAYS, dtype=inputs.dtype)
     errors = jax.vmap(leave_one_out_error)(decays)
-    decay = decays[jnp.argmin(errors)]
+    # Wide data often fit equally well at every small decay: take the largest of those.
+    decay = jnp.max(jnp.where(errors <= 1.005 * jnp.min(errors), decays, decays[0]))
     curvature = variances + decay
     axes = right.T * divide_or_zero(jnp.sqrt(count / curvature), norm)[None, :]
     scaled = matmul(inputs, axes)
-    return _Ridge(axes, scaled, matmul(targets.T, scaled) / count, decay / curvature, jnp.min(errors))
+    shares = jnp.minimum(decay / curvature, 1)  # an accelerator's division can round above one
+    return _Ridge(axes, scaled, matmul(targets.T, scaled) / count, shares, jnp.min(errors))
 
 
 def _start(key: jax.Array, ridge: _Ridge, width: int) -> Network:
@@ -95,7 +97,8 @@ def fit_bottleneck(
       steps: full-batch Adam steps.
 
     Returns:
-      A network that takes `coordinates` as they were given.
+      A network that takes `coordinates` as they were given. The directions that it uses are
+      `virtual_basis(network.hidden_weights, centred_coordinates)`.
     """
     mask = jnp.asarray(mask, bool)
     targets = jnp.asarray(targets, coordinates.dtype)
@@ -109,14 +112,16 @@ def fit_bottleneck(
     ridge_cost = jnp.sum(ridge.decay[None, :] * ridge.weights**2)
     hidden_decay, output_decay = ridge.decay[None, :] / load, ridge_cost / outputs * load
     pressure = ramp(strength * ridge.error / outputs, steps)
+    # Both the net inputs (eq. 4) and the weights on the original inputs should have low rank. Axes that
+    # the data lack count in neither, or one large weight there would pass for a collapse.
+    views = jnp.sqrt(jnp.stack([1 - ridge.decay, (1 - ridge.decay) * ridge.decay]))
 
     def cost(network: Network, step: jax.Array) -> jax.Array:
         error = jnp.sum(_masked_mean((forward(network, ridge.inputs) - targets) ** 2, mask))
         decay = jnp.sum(hidden_decay * network.hidden_weights**2)
         decay += output_decay * jnp.sum(network.output_weights**2)
-        # Undo the preconditioning: it is the weights on the original inputs that should have low rank.
-        original = network.hidden_weights * jnp.sqrt(ridge.decay)[None, :]
-        return error + decay + pressure(step) * covariance_penalty(original)
+        ranks = jax.vmap(covariance_penalty)(network.hidden_weights[None] * views[:, None, :])
+        return error + decay + pressure(step) * jnp.mean(ranks)
 
     optimiser = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, steps), b2=0.99)
 

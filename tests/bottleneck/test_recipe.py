@@ -44,3 +44,14 @@ def test_the_inputs_scale_does_not_matter():
 @pytest.mark.parametrize(("x", "y"), [(0 * X, Y), (X, 0 * Y + 2)])
 def test_nothing_to_learn_gives_the_mean(x, y):
     np.testing.assert_allclose(predict(fit(x, y), x), y[MASK].mean(), atol=0.01)
+
+
+def test_an_exact_fit_cannot_fake_low_rank_with_a_direction_that_the_data_lack():
+    rng, y = np.random.default_rng(1), np.eye(4)[np.arange(24) % 4]
+    wide = y @ rng.normal(size=(4, 500)) + rng.normal(size=(24, 500))
+    left, singular, _ = np.linalg.svd(wide - wide.mean(axis=0), full_matrices=False)
+    with jax.enable_x64(True):
+        network = _fit(jax.random.key(0), left * singular, (y - 0.25) / y.std(), np.ones(24, bool))
+        weights = np.asarray(network.hidden_weights)
+    assert np.linalg.norm(weights[:, -1]) < 0.01 * np.linalg.norm(weights)  # centring empties the last axis
+    assert len(virtual_basis(np.float32(weights)).basis) == 3
