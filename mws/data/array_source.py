@@ -8,13 +8,13 @@ import numpy as np
 from mws.data import limits
 from mws.data.arrays import table_layout
 from mws.data.layout import Layout
+from mws.data.matching import columns_by_name, columns_by_position
 from mws.data.matrix import IN_MEMORY_BYTES, select, settle_gaps
 from mws.data.messages import quoted
 from mws.data.names import key
 from mws.data.options import ReadOptions
 from mws.data.sources import Request, Source, label_columns
 from mws.data.table import table_from_columns
-from mws.data.table_source import columns_by_name, columns_by_position
 from mws.data.variables import read_variables
 from mws.errors import InputError
 

@@ -98,7 +98,7 @@ def as_matrix(x: Any, *, one_example: bool = False) -> Any:
     if hasattr(x, "toarray"):
         limits.check_bytes("The sparse matrix", 8 * int(np.prod(x.shape)), limits.MAX_LOADED_BYTES)
         x = x.toarray()
-    if np.ma.isMaskedArray(x):
+    if isinstance(x, np.ndarray) and hasattr(x, "mask"):
         x = np.ma.filled(x.astype(float), np.nan)
     try:
         values = x if isinstance(x, np.memmap) else np.asarray(x.to_numpy() if is_frame(x) else x)

@@ -1,6 +1,7 @@
 """Turns the text of cells into numbers. A line here is one row's cells joined by tabs."""
 
 import contextlib
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -8,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mws.data.lines import first_cells, swapped
+from mws.data.lines import edge_cells, first_cells, swapped
+from mws.errors import InputError
 
 # "none" and "-" are gaps among numbers, but ordinary labels among words.
 NO_LABEL = frozenset(
@@ -32,6 +34,7 @@ NO_LABEL = frozenset(
 )
 NO_NUMBER = NO_LABEL | {"none", "missing", "-", "--", "–", "—", ".", "nd", "n.d."}
 _CHUNK_CELLS = 2**20
+_SAMPLE_SIDE = 50  # rows and columns looked at for the decimal mark
 _RUN = 64  # cells tried together as plain numbers
 _SPACED_THOUSANDS = re.compile(r"[+-]?\d{1,3}([ '’\xa0\u202f]\d{3})+([.,]\d+)?")
 _THOUSANDS = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([.,]\d*)?") for mark in ".,"}
@@ -45,29 +48,41 @@ class Notation(NamedTuple):
     grouped: bool = False  # whether the other mark is known to separate thousands, as in 1,234
 
 
-def find_notation(lines: Sequence[str], separator: str, decimal: str | None) -> Notation:
+def find_notation(source: str, lines: Sequence[str], separator: str, decimal: str | None) -> Notation:
     """Takes the decimal mark from the cells that can be read in only one way."""
     if decimal:
         return Notation("," if decimal == "comma" else ".", True)
-    lines = lines[:: max(1, len(lines) // 200)]
-    if not any("," in line for line in lines):
-        return Notation()
-    cells = [cell.strip() for line in lines for cell in first_cells(line, 200)]
-    votes, grouped, unclear = {".": 0, ",": 0}, False, ""
-    for cell in filter(_MARKED_NUMBER.fullmatch, cells):
-        marks = re.findall("[.,]", cell)
+    sampled = [edge_cells(line, _SAMPLE_SIDE // 2) for line in lines[:: max(1, len(lines) // _SAMPLE_SIDE)]]
+    rows = [[cell.strip() for cell in row] for row in sampled]
+    votes, grouped, unclear = {".": 0, ",": 0}, False, set()
+    for cell in filter(_MARKED_NUMBER.fullmatch, itertools.chain(*rows)):
+        marks = [mark for mark in cell if mark in ".,"]
         if _EITHER_WAY.fullmatch(cell):
-            unclear += marks[0]
+            unclear.add(marks[0])
         elif len(marks) == 1:
             votes[marks[0]] += 1
         elif _THOUSANDS[marks[0]].fullmatch(cell):
             votes[_other(marks[0])] += 1
             grouped = True
-    if votes[","] > votes["."] or (
-        not votes["."] and separator == ";" and "," in unclear and "." not in unclear
-    ):
+    if not any(votes.values()) and (count := _among_counts(rows[len(rows) // 3 :])):
+        if separator == "," and "," in count:
+            return Notation(".", True)
+        raise InputError(
+            f"{source} has {count} among whole numbers, so its mark may be decimal or may separate "
+            "thousands. Say which mark is decimal, with --decimal point or --decimal comma."
+        )
+    if votes[","] > votes["."] or (not votes["."] and separator == ";" and unclear == {","}):
         return Notation(",", grouped)
     return Notation(".", grouped or (separator == "," and votes["."] > 0))
+
+
+def _among_counts(rows: list[list[str]]) -> str | None:
+    """Returns a cell such as 1.234 whose column also holds one such as 567."""
+    for column in itertools.zip_longest(*rows, fillvalue=""):
+        if sum(len(cell) == 3 and cell.isdigit() for cell in column) > 1:
+            for cell in filter(_EITHER_WAY.fullmatch, column):
+                return cell
+    return None
 
 
 def _other(mark: str) -> str:

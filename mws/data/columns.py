@@ -120,6 +120,8 @@ def _series(table: Table, numeric: np.ndarray, free: np.ndarray) -> np.ndarray |
         return None
     first, last = np.flatnonzero(member)[[0, -1]]
     between = np.flatnonzero((numeric & ~member)[first:last]) + first
+    if len(between) <= _EDGE:  # a few plain words among the series are other measurements
+        between = between[np.array(["#" in spelled[column] for column in between], bool)]
     if len(between) > 3:  # probes of several kinds, interleaved
         member |= np.isin(shapes, shapes[between]) & numeric
     strangers = [table.names[column] for column in np.flatnonzero(numeric & ~member)]
@@ -153,7 +155,9 @@ def _block(table: Table, columns: np.ndarray) -> np.ndarray:
             wordlike & [name.islower() for name in names],
             wordlike & [not name.isupper() for name in names],
         ]
-    other = np.sum([_only_at_ends(flags) for flags in odd], axis=0) > 0
+    other = np.zeros(len(names), bool)
+    for flags in odd:
+        other |= _only_at_ends(flags)
     reach = min(_EDGE, len(names) // 2) if table.headed and any(names) else 0
     for index in (*range(reach), *range(len(names) - reach, len(names))):
         other[index] |= bool(_BOOKKEEPING.fullmatch(key(names[index])))
@@ -183,7 +187,7 @@ def _restates(values: np.ndarray, y: np.ndarray) -> bool:
 
 def check_numbers(table: Table, columns: np.ndarray) -> None:
     """Refuses input columns that hold words, naming the first such cell."""
-    wordy = columns[table.words.any(axis=0)[columns]]
+    wordy = np.intersect1d(columns, np.flatnonzero(table.words.any(axis=0)), assume_unique=True)
     if wordy.size:
         row = int(np.argmax(table.words[:, wordy[0]]))
         raise InputError(

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from mws.data.grids import Grid, split_text
+from mws.data.grids import Grid, split_lines
 from mws.data.header import table_from_grid
 from mws.data.table import Table, table_from_columns
 from mws.errors import InputError
@@ -12,13 +12,13 @@ from mws.errors import InputError
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
-def is_series_matrix(text: str) -> bool:
-    return text[:20].lstrip('"').lower().startswith(("!series_", "!sample_"))
+def is_series_matrix(lines: list[str]) -> bool:
+    return bool(lines) and lines[0][:20].lstrip('"').lower().startswith(("!series_", "!sample_"))
 
 
-def read_series_matrix(source: str, text: str) -> tuple[Table | None, Table]:
+def read_series_matrix(source: str, lines: list[str]) -> tuple[Table | None, Table]:
     """Returns the expression table with samples as rows, if the file has values, and the samples' labels."""
-    grid = split_text(source, text, "\t")
+    grid = split_lines(source, lines, "\t")
     marks = [line.split("\t", 1)[0].strip().lower() for line in grid.lines]
     if _BEGIN not in marks or _END not in marks:
         raise InputError(

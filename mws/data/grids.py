@@ -32,7 +32,7 @@ class Grid(NamedTuple):
     unit: str = "line"
 
 
-def read_text(path: Path, encoding: str | None) -> str:
+def read_lines(path: Path, encoding: str | None) -> list[str]:
     import chardet
     from isal import igzip
 
@@ -54,12 +54,19 @@ def read_text(path: Path, encoding: str | None) -> str:
             f"{path} is not text, or is damaged. Give a CSV, TSV, .xlsx, .npy, .npz or .mat file, or images."
         )
     try:
-        text = raw.decode(encoding).removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(raw), encoding)
+        lines = [_tidied(line) for line in itertools.islice(text, limits.MAX_TABLE_SIDE + 1)]
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"Cannot read {path} as {encoding} text. Name its encoding with --encoding."
         ) from error
-    return text if text.isascii() else unicodedata.normalize("NFC", text)
+    limits.check_cells(path, len(lines), 1)
+    return lines
+
+
+def _tidied(line: str) -> str:
+    line = line.strip("\n\ufeff\x1a").replace("\0", "")
+    return line if line.isascii() else unicodedata.normalize("NFC", line)
 
 
 def _telling_bytes(raw: bytes) -> bytes:
@@ -75,14 +82,11 @@ def _telling_bytes(raw: bytes) -> bytes:
     )
 
 
-def split_text(source: str, text: str, separator: str | None = None) -> Grid:
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if len(text) > 2**27:  # each line costs far more memory than its characters
-        limits.check_cells(source, text.count("\n"), 1)
-    raw = text.replace("\0", "").rstrip("\x1a").split("\n")
-    separator = separator or _find_separator(raw)
-    numbered = enumerate(raw, 1)
+def split_lines(source: str, lines: list[str], separator: str | None = None) -> Grid:
+    """Empties `lines` as it goes, so that a large table is not held twice."""
+    separator = separator or _find_separator(lines)
+    lines.reverse()
+    numbered = enumerate((lines.pop() for _ in range(len(lines))), 1)
     rows = ((number, _cells_of(source, number, line, numbered, separator)) for number, line in numbered)
     return _grid(source, rows, separator, "line")
 
@@ -91,7 +95,7 @@ def _find_separator(lines: list[str]) -> str:
     import clevercsv
 
     # The last lines are data, where the first may be titles.
-    skipped = ("```",) if lines[len(lines) // 2].startswith("#") else ("```", "#")
+    skipped = ("```",) if lines and lines[len(lines) // 2].startswith("#") else ("```", "#")
     data = (line for line in reversed(lines) if line.strip(" ,;\t") and not line.startswith(skipped))
     clipped = (re.sub(" +", " ", line[:2000].strip(" ")) for line in itertools.islice(data, 12))
     sample = [found[0][:-1] if (found := _LINE_START.match(line)) else line for line in clipped]
@@ -190,4 +194,4 @@ def _sheet_grid(source: str, sheet: Any) -> Grid:
         _joined([repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row])
         for row in rows
     )
-    return _grid(source, enumerate((unicodedata.normalize("NFC", line) for line in lines), 1), "\t", "row")
+    return _grid(source, enumerate((_tidied(line) for line in lines), 1), "\t", "row")

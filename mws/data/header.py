@@ -11,14 +11,13 @@ import numpy as np
 from mws.data import limits
 from mws.data.cells import Notation, find_notation, parse_cells, parse_lines
 from mws.data.grids import Grid
-from mws.data.lines import cell_count, first_cells
+from mws.data.lines import cell_count, edge_cells, first_cells
 from mws.data.messages import counted, quoted
 from mws.data.names import key, runs_one_way
 from mws.data.table import Table, made_up_names
 from mws.errors import InputError
 
 _SEARCHED_LINES = 200
-_SAMPLED_CELLS = 400
 _TYPE_OR_UNIT = re.compile(
     r"|-+|[\[(<].*[\])>]|(u?int|float|str|bool)\w*|text|char\w*|num\w*|real|double|object|factor|categor\w+"
     r"|discrete|continuous|nominal|class|meta|label|name|id|path|file|units?|types?|#.*",
@@ -36,7 +35,7 @@ def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, no
     widths = [cell_count(line) for line in grid.lines]
     width = max(collections.Counter(widths).items(), key=lambda item: item[0] * item[1])[0]
     limits.check_cells(grid.source, len(widths), width)
-    notation = find_notation(grid.lines, grid.separator, decimal)
+    notation = find_notation(grid.source, grid.lines, grid.separator, decimal)
     keys = {key(name) for name in wanted}
     top = _find_header(grid, widths, width, keys, notation)
     names = _split(grid.lines[top])
@@ -79,19 +78,12 @@ def _split(line: str) -> list[str]:
     return [cell.strip() for cell in line.split("\t")]
 
 
-def _edges(line: str) -> list[str]:
-    """The cells at both ends of a row, which is where the labels of a very wide table are."""
-    half = _SAMPLED_CELLS // 2
-    cells = line.split("\t", _SAMPLED_CELLS)
-    return cells if len(cells) <= _SAMPLED_CELLS else cells[:half] + line.rsplit("\t", half)[1:]
-
-
 def _filled(line: str) -> int:
-    return sum(bool(cell.strip()) for cell in _edges(line))
+    return sum(bool(cell.strip()) for cell in edge_cells(line))
 
 
 def _names_any(line: str, keys: set[str], start: int = 0) -> bool:
-    return bool(keys) and any(key(cell.lstrip("# ")) in keys for cell in _edges(line)[start:])
+    return bool(keys) and any(key(cell.lstrip("# ")) in keys for cell in edge_cells(line)[start:])
 
 
 def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], notation: Notation) -> int:
@@ -104,7 +96,7 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
     for row in range(first + 1, min(first + _SEARCHED_LINES, len(lines) - 1)):
         if widths[row] < width - 1:
             continue
-        cells = _edges(lines[row])
+        cells = edge_cells(lines[row])
         numbers, words = parse_cells(cells, notation)
         # A wanted name in the first cell of a wide row may start a row of labels, in a transposed table.
         if _names_any(lines[row], keys, start=int(full > 3 and words.sum() < len(set(cells)) - 1)) and (
@@ -115,7 +107,7 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
         apart = grid.numbers[row] > grid.numbers[row - 1] + 1 or widths[top] < widths[row]
         header_like = words.sum() >= max(_filled(lines[row]), full - 1) and len(set(cells)) >= words.sum()
         if (narrower and (header_like or runs_one_way(numbers[~np.isnan(numbers)]))) or (
-            apart and header_like and np.isfinite(parse_cells(_edges(lines[-1]), notation)[0]).any()
+            apart and header_like and np.isfinite(parse_cells(edge_cells(lines[-1]), notation)[0]).any()
         ):
             top = row
         elif np.isfinite(numbers).sum() > max(3, full / 2):
@@ -125,8 +117,8 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
 
 def _is_data(line: str, below: list[str], notation: Notation) -> bool:
     """Whether a first row is an example: numbers wherever the rows below have them, and of their kind."""
-    first, words = parse_cells(_edges(line), notation)
-    rows = [parse_cells(_edges(row), notation)[0] for row in below[:: max(1, len(below) // 12)]]
+    first, words = parse_cells(edge_cells(line), notation)
+    rows = [parse_cells(edge_cells(row), notation)[0] for row in below[:: max(1, len(below) // 12)]]
     rows = [row for row in rows if len(row) == len(first)]
     if not rows:
         return not below and words.sum() <= 1 < len(words) and not runs_one_way(first[~words])
@@ -134,9 +126,12 @@ def _is_data(line: str, below: list[str], notation: Notation) -> bool:
     numeric = np.isfinite(body).mean(axis=0) > 0.5
     if not numeric.any():
         # Among words alone, a label recurs down its column and a name does not.
-        others = [_edges(row) for row in below[:50] if row != line or "\t" not in line]
+        others = [edge_cells(row) for row in below[:50] if row != line or "\t" not in line]
         recurs = any(
-            cell == other for row in others for cell, other in zip(_edges(line), row, strict=False) if cell
+            cell == other
+            for row in others
+            for cell, other in zip(edge_cells(line), row, strict=False)
+            if cell
         )
         return recurs or bool(re.search(r"\.(nii|img|hdr|gii)\b", line))
     if words[numeric].any():
@@ -220,7 +215,7 @@ def _ragged(grid: Grid, row: int, fields: int, expected: int) -> str:
 
 def without_extra_rows(table: Table, notes: list[str]) -> Table:
     """Leaves out further header rows, of units, types or a second axis, and rows of totals."""
-    numeric = np.flatnonzero(~table.is_text & ~np.isnan(table.numbers[len(table) // 2 :]).all(axis=0))
+    numeric = np.flatnonzero(~table.is_text & ~np.isnan(table.numbers[-10:]).all(axis=0))
     start, stop = 0, len(table)
     while table.headed and start < min(3, stop - 1) and _is_header_row(table, start, numeric):
         notes.append(f"Took {table.places[start]} of {table.source} for a second header, not an example.")
@@ -239,10 +234,10 @@ def _is_header_row(table: Table, row: int, numeric: np.ndarray) -> bool:
     values = table.numbers[row, numeric]
     present = np.isfinite(values)
     if present.any():
-        body = table.numbers[row + 1 : row + 41, numeric[present]]
-        if np.mean(present) < 0.8 or not _is_axis(values[present], body):
+        if np.mean(present) < 0.8 or not runs_one_way(values[present]):
             return False
-        return _stands_apart(values[present], body) and len(body) > 2
+        body = table.numbers[row + 1 : row + 41, numeric[present]]
+        return len(body) > 2 and _is_axis(values[present], body) and _stands_apart(values[present], body)
     worded = table.words[row, numeric].any()
     if not worded and not (row and table.words[row].any()):
         return False

@@ -94,7 +94,7 @@ def _stack(
         mine = np.flatnonzero((rows >= starts[number]) & (rows < starts[number + 1]))
         if not mine.size:
             return
-        wanted = np.unique(rows[mine])
+        wanted = np.array(sorted(set(rows[mine].tolist())))
         for index, volume in zip(
             wanted, scans[number].volumes((wanted - starts[number]).tolist()), strict=True
         ):

@@ -4,6 +4,7 @@ import collections
 import difflib
 import operator
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -75,7 +76,7 @@ class Column(NamedTuple):
         usual: dict[str, str] = {}
         spelled = {}
         for label, _ in collections.Counter(text.tolist()).most_common():
-            plain = " ".join(label.split())
+            plain = " ".join(unicodedata.normalize("NFKC", label).split()).removesuffix(".")
             # Genotypes such as AA, Aa and aa differ in case alone.
             foldable = (
                 nominal or len(set(plain.casefold())) > max(2, len(plain) / 2) or plain.casefold() == "no"

@@ -25,3 +25,12 @@ def first_cells(line: str, count: int) -> list[str]:
     """Splits off the first cells without copying the rest of the line."""
     cells = line[:_LONG].split("\t", count)
     return (cells if len(cells) > count else line.split("\t", count))[:count]
+
+
+def edge_cells(line: str, count: int = 200) -> list[str]:
+    """Returns `count` cells from each end of a row, which is where a very wide table has its labels."""
+    cells = first_cells(line, 2 * count + 1)
+    if len(cells) <= 2 * count:
+        return cells
+    last = line[-_LONG:].rsplit("\t", count)
+    return cells[:count] + (last if len(last) > count else line.rsplit("\t", count))[1:]

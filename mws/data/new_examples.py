@@ -9,14 +9,14 @@ import numpy as np
 
 from mws.data.arrays import as_matrix, holds_images, row_of_x
 from mws.data.dataset import Dataset
-from mws.data.frames import is_frame
+from mws.data.frames import is_frame, is_image
+from mws.data.images import load_images
 from mws.data.layout import Layout
+from mws.data.matching import columns_by_name, columns_by_position
 from mws.data.matrix import select, settle_gaps
 from mws.data.messages import counted
-from mws.data.options import read_options
-from mws.data.reading import read_study
-from mws.data.scans import expand, is_image_path, require_grid
-from mws.data.table_source import columns_by_name, columns_by_position
+from mws.data.options import ReadOptions, read_options
+from mws.data.scans import expand, is_image_path, open_scans, require_grid, volume_ids
 from mws.errors import InputError
 
 
@@ -32,9 +32,17 @@ def read_new(paths: Any, layout: Layout, *, impute: bool = False, **options: Any
     ]
     if not sources:
         raise InputError("No new examples were given. Name a table or some images.")
-    if all(is_image_path(source) or hasattr(source, "get_filename") for source in sources):
-        return read_study(sources, settings, layout)
-    return _stacked([read_study(source, settings, layout) for source in sources])
+    images = all(is_image_path(source) or is_image(source) for source in sources)
+    if images and settings == ReadOptions(
+        impute=impute
+    ):  # bare scans need none of the table readers' imports
+        scans = open_scans(sources)
+        notes: list[str] = []
+        x, _ = load_images(scans, None, notes, impute=impute, model=layout)
+        return Dataset(x, None, None, volume_ids(scans), layout, notes=tuple(notes), impute=impute)
+    from mws.data.reading import read_study
+
+    return _stacked([read_study(source, settings, layout) for source in ([sources] if images else sources)])
 
 
 def _stacked(parts: Sequence[Dataset]) -> Dataset:

@@ -101,9 +101,7 @@ def _why_transposed(
     longer = len(table) >= len(table.names) - 1
     if longer and _looks_like_wavelengths(table, first):
         return f"its first column runs like wavelengths, from {row_names[0]}"
-    samples = (
-        longer and np.mean([bool(_SAMPLE_ID.fullmatch(name)) for name in table.names[first + 1 :]]) > 0.8
-    )
+    samples = longer and np.mean([bool(_SAMPLE_ID.fullmatch(name)) for name in table.names[1:]]) > 0.8
     features = (
         _FEATURE.fullmatch(name) or np.mean([bool(_FEATURE_ID.fullmatch(row)) for row in row_names]) > 0.8
     )
@@ -139,6 +137,8 @@ def _name_column(table: Table, model: Layout | None) -> int | None:
         if _is_axis(table, column) and len(table) > 7 and not _is_axis(table, column + 1):
             return column
         break
+    if table.is_text.any():
+        return int(np.argmax(table.is_text))
     return 0 if table.counts_rows(0) else None
 
 
@@ -154,7 +154,7 @@ def _looks_like_wavelengths(table: Table, column: int) -> bool:
         len(values) < 20
         or not runs_one_way(values)
         or values.min() < 100
-        or (table.headed and axis_of(table.names[column + 1 :]) is not None)
+        or (table.headed and axis_of(table.names[1:] or [""]) is not None)
     ):
         return False
     steps = np.abs(np.diff(values))

@@ -33,6 +33,7 @@ def read(path: Any, **options: Any) -> Dataset:
     return read_study(path, read_options(options), None)
 
 
+@np.errstate(invalid="ignore")  # infinite cells are refused by name, after the columns are chosen
 def read_study(path: Any, options: ReadOptions, model: Layout | None) -> Dataset:
     """Reads a study, or new examples for the `model` layout."""
     notes: list[str] = []

@@ -11,7 +11,7 @@ import numpy as np
 
 from mws.data import geo
 from mws.data.frames import is_frame
-from mws.data.grids import WORKBOOKS, read_sheets, read_text, split_text
+from mws.data.grids import WORKBOOKS, read_lines, read_sheets, split_lines
 from mws.data.header import table_from_grid
 from mws.data.layout import Layout
 from mws.data.messages import listing, quoted
@@ -79,17 +79,16 @@ def open_table(given: Any, options: ReadOptions, notes: list[str]) -> tuple[Tabl
         return table_from_columns(str(path), label_columns(variables, count), count), None
     if suffix in WORKBOOKS:
         return _open_sheet(path, options, wanted, notes), None
-    text = read_text(path, options.encoding)
-    if geo.is_series_matrix(text):
-        return geo.read_series_matrix(str(path), text)
-    grid = split_text(str(path), text, "\t" if _is_one_column(text, wanted) else None)
-    del text
+    lines = read_lines(path, options.encoding)
+    if geo.is_series_matrix(lines):
+        return geo.read_series_matrix(str(path), lines)
+    grid = split_lines(str(path), lines, "\t" if _is_one_column(lines, wanted) else None)
     return table_from_grid(grid, wanted, options.decimal, notes), None
 
 
-def _is_one_column(text: str, wanted: list[str]) -> bool:
+def _is_one_column(lines: list[str], wanted: list[str]) -> bool:
     """Under a header that is one wanted name, spaces and commas belong to the cells."""
-    first, *rest = text[:2000].strip().splitlines() or [""]
+    first, *rest = [line[:300] for line in lines[:20] if line] or [""]
     name = key(first.strip('"'))
     return name in map(key, wanted) and not any(
         name in map(key, re.split(r'[,;\t|"]', line)) for line in rest

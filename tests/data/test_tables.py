@@ -365,3 +365,17 @@ def test_wide_rows_with_quotes_gaps_and_decimal_commas(write):
     data = read(write([["id", *range(400, 2400)], *rows], separator=";"), impute=True)
     np.testing.assert_array_equal(data.x, x)
     assert data.ids[4] == "é;4"
+
+
+def test_counts_with_points_between_thousands_are_not_taken_for_fractions(write):
+    rows = [["y", *GENES], *([i, *[("567", "1.234")[i % 2]] * 10] for i in range(9))]
+    with pytest.raises(InputError, match=r"1\.234 among whole numbers"):
+        read(path := write(rows, separator=";"), target="y")
+    assert read(path, target="y", decimal="comma").x[:2, 0].tolist() == [567, 1234]
+
+
+def test_gene_names_may_stand_after_the_samples(write, x):
+    ids = [f"P{i}" for i in range(12)]
+    data = read(write([[*ids, "gene"], *([*x[:, i], GENES[i]] for i in range(10))]), transpose=True)
+    np.testing.assert_array_equal(data.x, x)
+    assert (data.layout.names.tolist(), data.ids.tolist()) == (GENES, ids)
