@@ -67,6 +67,8 @@ def draw_test_error(accuracy: Table, path: Path) -> None:
         ]
         axes.set_yticks(places, labels, fontsize=8)
         axes.set_xscale("log", base=2)
+        low, high = axes.get_xlim()
+        axes.set_xlim(min(low, 0.5), max(high, 2))  # so that a narrow panel still has ticks
         axes.xaxis.set_major_formatter("{x:g}")
         axes.set_xlabel("test error / tuned weight decay's")
     figure.suptitle("Test error by method and width, with paired 95% intervals")
