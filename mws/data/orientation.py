@@ -101,7 +101,9 @@ def _why_transposed(
     longer = len(table) >= len(table.names) - 1
     if longer and _looks_like_wavelengths(table, first):
         return f"its first column runs like wavelengths, from {row_names[0]}"
-    samples = longer and np.mean([bool(_SAMPLE_ID.fullmatch(name)) for name in table.names[1:]]) > 0.8
+    samples = longer and sum(bool(_SAMPLE_ID.fullmatch(name)) for name in table.names) > 0.8 * max(
+        3, len(table.names) - 1
+    )
     features = (
         _FEATURE.fullmatch(name) or np.mean([bool(_FEATURE_ID.fullmatch(row)) for row in row_names]) > 0.8
     )
