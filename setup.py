@@ -26,12 +26,12 @@ setup(
         "numpy>=2.0",
         "optax>=0.2.6",
         # Reading users' files.
-        "charset-normalizer>=3.3",
+        "chardet>=7.8",
         "clevercsv>=0.8",
         "h5py>=3.11",
         "isal>=1.6",
         "nibabel>=5.3",
-        "python-calamine>=0.3",
+        "python-calamine>=0.12",
         "scipy>=1.13",
         # Reports and the command line.
         "jinja2>=3.1",

@@ -26,13 +26,13 @@ from experiments.pet_protocol import (
     prune,
 )
 from mws.compute.products import gram
+from mws.compute.workers import blas_threads_for
 from mws.core import elevation
 from mws.core.metric import center_metric
 from mws.core.network import forward, input_importance
 from mws.core.path import PruningPath
 from mws.data.phantom import PAPER_SHAPE, pet_phantom
 from mws.errors import InputError
-from mws.study.calibration import threads_for
 from mws.study.variance import variance_partition
 
 MOST_LEVELS = 8
@@ -74,7 +74,7 @@ def table_study(table: str, target: str, **options: Any) -> Study:
 def run(study: Study, out: Path, seeds: int = 32) -> dict[str, Any]:
     """Writes the figures for the first seed, and the spread over all. Each seed has its own split."""
     splits = paper_splits(len(study.y), seeds, study.outlier)
-    with jax.enable_x64(True), threads_for(len(study.y)):
+    with jax.enable_x64(True), blas_threads_for(len(study.y)):
         problems = jax.jit(jax.vmap(prepare, (None, None, 0)))(gram(study.x), study.y, splits)
         keys, prune_all = jax.random.split(jax.random.key(0), seeds), jax.jit(jax.vmap(prune))
         paths, cured_paths = (

@@ -26,6 +26,7 @@ from sklearn.neural_network import MLPClassifier
 
 from experiments.pet_protocol import mean_and_error, paper_splits, prepare, prune
 from mws.compute.products import gram
+from mws.compute.workers import blas_threads_for
 from mws.core import pruning, recipe
 from mws.core.curvature import gauss_newton, gauss_newton_diagonal, hessian, hessian_diagonal
 from mws.core.least_squares import levenberg_marquardt
@@ -35,7 +36,6 @@ from mws.core.objective import Objective, PyTree
 from mws.core.path import pruning_path
 from mws.core.training import train
 from mws.data.phantom import PAPER_SHAPE, pet_phantom
-from mws.study.calibration import threads_for
 
 PHANTOM_METHODS = {
     "Magnitude": recipe.magnitude,
@@ -227,7 +227,7 @@ def run(
     fraction: float = 0.25,
 ) -> dict[str, Any]:
     """Writes one figure for each comparison, and summary.json."""
-    with threads_for(64):
+    with blas_threads_for(64):
         with jax.enable_x64(True):
             comparisons, saliencies = on_phantom(shape, seeds)
         comparisons |= on_digits(digit_seeds, hidden, fraction)

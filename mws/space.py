@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 
 from mws.compute import products
 from mws.compute.precision import working_dtype
+from mws.compute.workers import blas_threads_for
 from mws.core.position import Position
 from mws.core.spectrum import rank_threshold
 from mws.data.arrays import as_matrix, label_array
 from mws.data.dataset import Dataset
 from mws.data.matrix import column_blocks
 from mws.errors import InputError
-from mws.study.calibration import leave_units_out, threads_for, unit_codes
+from mws.study.calibration import leave_units_out, unit_codes
 
 _NULL_SHARE = 1e-13  # of the largest eigenvalue: rounding the inputs to float32 leaves directions this weak
 
@@ -67,7 +68,7 @@ class SignalSpace:
         examples = len(self.gram)
         units = np.arange(examples) if groups is None else label_array(groups, "groups", examples)
         tolerance = 0 if self.rank == examples - self.center else np.inf
-        with threads_for(examples):
+        with blas_threads_for(examples):
             return leave_units_out(self.gram, unit_codes(units, examples), self.center, tolerance)[1]
 
     def update(self, x: Any) -> "SignalSpace":
@@ -144,7 +145,7 @@ def _from_gram(x: Any, gram: np.ndarray, center: bool) -> SignalSpace:
     if center:
         gram = gram - gram.mean(axis=0)
         gram -= gram.mean(axis=1, keepdims=True)
-    with threads_for(len(gram)):
+    with blas_threads_for(len(gram)):
         values, vectors = np.linalg.eigh(gram)
     if not values[-1] > _NULL_SHARE * size:
         raise InputError("All examples have the same inputs, so they span no space. Check what was read.")

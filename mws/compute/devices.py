@@ -2,7 +2,7 @@
 
 import pickle
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
@@ -48,11 +48,12 @@ def gather(value: Result) -> list[Result]:
 
 
 def divide(
-    function: Callable[[Item], Result],
-    items: Sequence[Item],
-    progress: Callable[[Iterable[Result], int], Iterable[Result]] = lambda results, _: results,
+    function: Callable[[Item], Result], items: Sequence[Item], title: str | None = None
 ) -> list[Result]:
-    """Returns `function` of every item, with the items dealt out to processes, devices and threads."""
+    """Returns `function` of every item, with the items dealt out to processes, devices and threads.
+
+    With a `title`, a progress bar appears once the work has taken a second.
+    """
     devices = usable_devices()
 
     def run(numbered: tuple[int, Item]) -> Result:
@@ -61,5 +62,10 @@ def divide(
             return function(numbered[1])
 
     mine = list(enumerate(items[own_share()]))
-    shares = gather(list(progress(thread_map(run, mine), len(mine))))
+    results = thread_map(run, mine)
+    if title:
+        from tqdm import tqdm
+
+        results = iter(tqdm(results, title, len(mine), leave=False, delay=1, disable=None))
+    shares = gather(list(results))
     return [shares[index % len(shares)][index // len(shares)] for index in range(len(items))]

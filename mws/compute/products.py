@@ -18,8 +18,8 @@ _device_product = jax.jit(gram_metric, static_argnames=("center", "block"))
 
 
 def padded_size(size: int) -> int:
-    """Rounds up to one of four sizes per doubling, so that similar problems share compiled programs."""
-    step = max(16, 1 << max(size.bit_length() - 3, 0))
+    """Rounds up a little, so that similar problems share compiled programs."""
+    step = 16 if size <= 128 else 32 if size <= 512 else 64
     return -(-size // step) * step
 
 

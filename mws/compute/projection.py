@@ -1,8 +1,11 @@
 """Between input space and the signal space. Both ways are one pass, limited by memory, so the host does them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mws.compute.blocks import Columns, map_blocks, read_block
+from mws.compute.lazy import per_column
 
 
 def cross_gram(new: Columns, x: Columns, center: bool = True) -> tuple[np.ndarray, np.ndarray]:
@@ -20,13 +23,15 @@ def cross_gram(new: Columns, x: Columns, center: bool = True) -> tuple[np.ndarra
     return total[:, :-1], total[:, -1]
 
 
-def back_project(coefficients: np.ndarray, x: Columns, center: bool = True) -> np.ndarray:
-    """Returns the images (k, inputs) that the coefficients (k, examples) make of the examples."""
+def back_project(
+    coefficients: np.ndarray,
+    x: Columns,
+    center: bool = True,
+    summarise: Callable[[np.ndarray, np.ndarray], np.ndarray] = lambda images, block: images,
+) -> np.ndarray:
+    """Returns the images (k, inputs) that the coefficients (k, examples) make of the examples.
+
+    Where they are too many to hold, `summarise(images, block)` reduces each block of them as it is made.
+    """
     coefficients = np.asarray(coefficients, np.float64)
-    images = np.empty((len(coefficients), x.shape[1]))
-
-    def fill(columns: slice) -> None:
-        images[:, columns] = coefficients @ read_block(x, columns, center)
-
-    list(map_blocks(fill, x))
-    return images
+    return per_column(lambda block: summarise(coefficients @ block, block), x, center)

@@ -1,18 +1,35 @@
 """Threads for independent pieces of work. The outermost map gets them, and inner maps run in line."""
 
+import contextlib
+import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MOST_THREADS = 8  # each holds a column block or a fold, so this bounds the memory
 _thread = threading.local()
+
+
+@functools.cache
+def _blas(scipy_is_loaded: bool) -> ThreadpoolController:
+    return ThreadpoolController()  # it finds only the libraries loaded so far, and SciPy brings its own
+
+
+def _blas_threads(count: int) -> contextlib.AbstractContextManager[object]:
+    return _blas("scipy.linalg" in sys.modules).limit(limits=count, user_api="blas")
+
+
+def blas_threads_for(examples: int) -> contextlib.AbstractContextManager[object]:
+    """Keeps small factorisations on one thread: on a busy machine, BLAS's threads make them far slower."""
+    return _blas_threads(1) if examples < 1500 else contextlib.nullcontext()
 
 
 def inside_worker() -> bool:
@@ -29,7 +46,7 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
     threads = min(cores, len(items), MOST_THREADS)
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "is_worker", True))
     # BLAS threads on top of ours would fight for the same cores.
-    with threadpool_limits(max(1, cores // threads), user_api="blas"):
+    with _blas_threads(1) if threads > 1 else contextlib.nullcontext():
         try:
             yield from pool.map(function, items)
         finally:

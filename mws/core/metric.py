@@ -7,8 +7,8 @@ import jax.numpy as jnp
 
 def center_columns(block: jax.Array) -> jax.Array:
     """Removes each column's mean. Subtracting a row first is exact, so a large baseline costs no digits."""
-    shifted = block - block[0]
-    return shifted - shifted.mean(axis=0)
+    shifted = block - block[:1]
+    return shifted - shifted.mean(axis=0, keepdims=True)
 
 
 def gram_metric(x: jax.Array, center: bool = True, block: int = 4096) -> jax.Array:
@@ -37,5 +37,5 @@ def gram_metric(x: jax.Array, center: bool = True, block: int = 4096) -> jax.Arr
 def center_metric(metric: jax.Array, mask: jax.Array) -> jax.Array:
     """Returns the Gram matrix about the mean of the rows in `mask`, for all rows."""
     weights = mask / mask.sum()
-    row_means = (metric * weights).sum(axis=1)
-    return metric - row_means[:, None] - row_means + (row_means * weights).sum()
+    row_means = (metric * weights[None]).sum(axis=1)
+    return metric - row_means[:, None] - row_means[None] + (row_means * weights).sum()

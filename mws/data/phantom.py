@@ -4,11 +4,14 @@ The original scans are not public. The frequencies and amplitudes here are inven
 subjects fill the first seven principal components and the stimulus appears in the eighth.
 """
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from mws.data.layout import Layout
+from mws.data.writing import write_table
 from mws.errors import InputError
 
 PAPER_SHAPE = (25, 65, 87)
@@ -70,3 +73,22 @@ def pet_phantom(seed: int = 0, shape: tuple[int, int, int] = PAPER_SHAPE) -> Pha
     affine[:3, 3] = -affine[:3, :3] @ (np.subtract(shape, 1) / 2)
     subjects = np.repeat(np.arange(SUBJECTS), len(FREQUENCIES))
     return Phantom(x, np.tile(FREQUENCIES, SUBJECTS), subjects, activation, outlier, shape, affine)
+
+
+def write_phantom(phantom: Phantom, folder: Path) -> Path:
+    """Writes one NIfTI file a scan, a mask of the whole grid, and their table, whose path it returns."""
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an empty folder. Choose a new one for the scans.")
+    folder.mkdir(parents=True, exist_ok=True)
+    layout = Layout("volume", phantom.x.shape[1], shape=phantom.shape, affine=phantom.affine)
+    layout.write_map(np.ones(layout.size), ["mask"], folder / "mask")
+    files = [
+        layout.write_map(
+            scan, ["scan"], folder / f"subject{subject + 1}_scan{row % len(FREQUENCIES) + 1}"
+        ).name
+        for row, (scan, subject) in enumerate(zip(phantom.x, phantom.subject, strict=True))
+    ]
+    write_table(
+        folder / "scans.csv", {"file": files, "rate": phantom.frequency, "subject": phantom.subject + 1}
+    )
+    return folder / "scans.csv"

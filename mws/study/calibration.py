@@ -4,25 +4,16 @@
 unit's own block, which is what a host needs for any number of examples.
 """
 
-import contextlib
-import functools
-
 import numpy as np
 from scipy.linalg import lapack
-from threadpoolctl import ThreadpoolController
 
+from mws.compute.workers import blas_threads_for
 from mws.core.position import RIDGE, Position, left_out_position
 from mws.errors import InputError
 from mws.study.screening import Calibration
 
 _SINGULAR = 1e-6  # of the mean squared norm: a smaller eigenvalue may be the rounding of float32 products
 _LEADING = 16
-_blas = functools.cache(ThreadpoolController)
-
-
-def threads_for(examples: int) -> contextlib.AbstractContextManager[object]:
-    """Keeps small factorisations on one thread: on a busy machine, BLAS's threads make them far slower."""
-    return _blas().limit(limits=1, user_api="blas") if examples < 1500 else contextlib.nullcontext()
 
 
 def calibrate(gram: np.ndarray, units: np.ndarray) -> Calibration:
@@ -35,7 +26,7 @@ def calibrate(gram: np.ndarray, units: np.ndarray) -> Calibration:
     if gram.ndim != 2 or gram.shape[0] != gram.shape[1] or not np.isfinite(gram).all():
         raise InputError(f"The Gram matrix, of shape {gram.shape}, must be square and finite.")
     codes = unit_codes(units, len(gram))
-    with threads_for(len(gram)):
+    with blas_threads_for(len(gram)):
         inverse, position = leave_units_out(gram, codes)
         return Calibration(inverse, _leading_axes(gram), codes, *position)
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mws.errors import InputError
+from mws.study.folds import within_groups
 
 
 class VariancePartition(NamedTuple):
@@ -41,15 +42,15 @@ def variance_partition(
 
     # Removing the means of the factor with more categories leaves a small least-squares problem.
     few, many = sorted((group_codes, level_codes), key=np.max)
-    basis, singular, _ = np.linalg.svd(_within(np.eye(few.max() + 1)[few], many), full_matrices=False)
+    basis, singular, _ = np.linalg.svd(within_groups(np.eye(few.max() + 1)[few], many), full_matrices=False)
     basis = basis[:, singular > 1e-8]
-    remainder = _within(values, many)
+    remainder = within_groups(values, many)
     residual = _squares(remainder - basis @ (basis.T @ remainder))
     rank = many.max() + 1 + basis.shape[1]
 
     total = _squares(values)
-    group = np.maximum(_squares(_within(values, level_codes)) - residual, 0)
-    level = np.maximum(_squares(_within(values, group_codes)) - residual, 0)
+    group = np.maximum(_squares(within_groups(values, level_codes)) - residual, 0)
+    level = np.maximum(_squares(within_groups(values, group_codes)) - residual, 0)
     chances = (float((rank - count) / (len(values) - 1)) for count in (level_count, group_count))
     return VariancePartition(total, group, level, total - group - level - residual, residual, *chances)
 
@@ -60,13 +61,6 @@ def _codes(labels: ArrayLike, examples: int, name: str) -> np.ndarray:
             f"There are {examples} examples but {name} of shape {np.shape(labels)}. Give one each."
         )
     return np.unique(np.asarray(labels), return_inverse=True)[1]
-
-
-def _within(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Subtracts from each row the mean of its category."""
-    sums = np.zeros((codes.max() + 1, values.shape[1]))
-    np.add.at(sums, codes, values)
-    return values - (sums / np.bincount(codes)[:, None])[codes]
 
 
 def _squares(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,5 @@
+"""Lets `python -m mws` stand in for the `mws` command."""
+
+from mws.cli.main import main
+
+raise SystemExit(main())

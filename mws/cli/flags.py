@@ -1,0 +1,71 @@
+"""absl flags, made from the fields of the settings classes."""
+
+import dataclasses
+import re
+import textwrap
+from collections.abc import Collection
+from typing import Any
+
+from absl import flags
+
+from mws.errors import InputError
+
+_DEFINERS: dict[Any, Any] = {
+    bool: flags.DEFINE_bool,
+    int: flags.DEFINE_integer,
+    float | None: flags.DEFINE_float,
+    tuple[str, ...]: flags.DEFINE_multi_string,
+}
+
+
+def define_fields(values: flags.FlagValues, settings: Any, without: Collection[str] = ()) -> None:
+    for field in dataclasses.fields(settings):
+        if field.name not in without:
+            text = field.metadata["help"]
+            if choices := field.metadata.get("choices"):
+                text += f" Choices: {', '.join(choices)}."
+            define = _DEFINERS.get(field.type, flags.DEFINE_string)
+            define(field.name.replace("_", "-"), field.default, text, flag_values=values)
+
+
+def define_output(values: flags.FlagValues, text: str) -> None:
+    flags.DEFINE_string("out", None, text, flag_values=values)
+    flags.DEFINE_bool("overwrite", False, "Replace what is at --out.", flag_values=values)
+
+
+def given_fields(values: flags.FlagValues, settings: Any) -> dict[str, Any]:
+    """Returns the fields of `settings` that the command line set."""
+    names = {field.name.replace("_", "-"): field.name for field in dataclasses.fields(settings)}
+    return {
+        name: values[flag].value for flag, name in names.items() if flag in values and values[flag].present
+    }
+
+
+def parse(values: flags.FlagValues, arguments: list[str], command: str) -> list[str]:
+    """Sets the flags, in which underscores may stand for dashes, and returns the other arguments."""
+    dashed = [re.sub(r"^--[^=]+", lambda name: name[0].replace("_", "-"), argument) for argument in arguments]
+    try:
+        paths = values([command, *dashed])[1:]
+    except flags.Error as error:
+        raise InputError(f"{str(error).rstrip('.')}. See mws {command} --help.") from error
+    if "out" in values and not values.out:
+        raise InputError(f"--out is missing. {values['out'].help}")
+    return paths
+
+
+def one_table(paths: list[str]) -> str:
+    if len(paths) != 1:
+        found = f"{len(paths)}: {', '.join(paths[:3])}" if paths else "none"
+        raise InputError(f"Give one table, not {found}. Quote patterns, and write booleans as --flag=false.")
+    return paths[0]
+
+
+def describe_flags(values: flags.FlagValues) -> str:
+    lines = []
+    for name in values:
+        default = values[name].default
+        text = values[name].help.split(";\n    repeat")[0] + (f" Default: {default}." if default else "")
+        lines.append(
+            textwrap.fill(text, 100, initial_indent=f"  --{name} ".ljust(24), subsequent_indent=" " * 24)
+        )
+    return "\n".join(lines)

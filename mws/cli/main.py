@@ -1,0 +1,57 @@
+"""The `mws` command. Each subcommand is a module with `USAGE`, `define(flags)` and `run(flags, paths)`."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import mws
+from mws.errors import InputError
+
+COMMANDS = {
+    "demo": "Build a synthetic PET study and analyse it, ending in a report.",
+    "check": "Show what would be read and how it would be split, without fitting.",
+    "fit": "Score, test and map a study, and save its model.",
+    "predict": "Predict new examples, and reject unfamiliar ones.",
+    "update": "Add labelled examples to a saved model.",
+}
+HELP = "\n".join(
+    [
+        "usage: mws COMMAND [FILES] [FLAGS]\n\nLearn from few examples with very many correlated inputs.\n",
+        *(f"  {name:<9}{text}" for name, text in COMMANDS.items()),
+        "\nmws COMMAND --help lists a command's flags, and mws --version prints the version.",
+    ]
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, 2 for bad input, or 130 if interrupted."""
+    name, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    try:
+        if name == "--version":
+            print(f"mws {mws.__version__}")
+        elif name in ("--help", "-h", "help"):
+            print(HELP)
+        else:
+            _run(name, arguments)
+    except InputError as error:
+        print(f"mws: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("mws: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    from absl import flags
+
+    from mws.cli.flags import describe_flags, parse
+
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}. Choose from {', '.join(COMMANDS)}.")
+    command, values = importlib.import_module(f"mws.cli.{name}"), flags.FlagValues()
+    command.define(values)
+    if {"--help", "-h"} & set(arguments):
+        print(f"usage: mws {name} {command.USAGE}\n\n{COMMANDS[name]}\n\n{describe_flags(values)}")
+    else:
+        command.run(values, parse(values, arguments, name))

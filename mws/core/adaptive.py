@@ -1,0 +1,52 @@
+"""A wide net that learns a distributed bottleneck: it keeps the directions along which its output changes.
+
+Each round fits the net, and stretches the coordinates by the mean outer product of its gradients, in the
+manner of the recursive feature machines of Radhakrishnan et al. (2024).
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from mws.core.ridge import center_rows, diagonalise, matmul, negative_log_evidence, ridge_coefficients
+from mws.core.wide import distances_between, wide_metric, wide_slope
+
+SHARPNESS = 0.05
+ROUNDS = 3
+
+
+class AdaptiveNet(NamedTuple):
+    projection: jax.Array  # (k, k), from eigen-coordinates to the space where distances are taken
+    coefficients: jax.Array  # (p, outputs)
+    bias: jax.Array  # (outputs,)
+    outputs: jax.Array  # (p, outputs), for every row
+
+
+def fit_adaptive_net(coordinates: jax.Array, targets: jax.Array, mask: jax.Array) -> AdaptiveNet:
+    """Fits eigen-coordinates (p, k) to targets (p, outputs) on the rows in `mask` (p,)."""
+    tiny = jnp.finfo(coordinates.dtype).tiny
+
+    def refit(projection: jax.Array, _: None) -> tuple[jax.Array, AdaptiveNet]:
+        spread = jnp.sum(center_rows(matmul(coordinates, projection), mask) ** 2) / mask.sum()
+        projection = projection * jnp.where(spread > tiny, jax.lax.rsqrt(spread), 0)
+        points = matmul(coordinates, projection)
+        with jax.default_matmul_precision("highest"):
+            distances = distances_between(points, points)
+        metric = wide_metric(distances, SHARPNESS)
+        basis = diagonalise(metric, mask)
+        decay = basis.decays[jnp.argmin(negative_log_evidence(basis, targets, pooled=True)[:, 0])]
+        coefficients = ridge_coefficients(basis, targets, decay)
+        outputs = matmul(metric, coefficients)
+        bias = matmul(mask, targets - outputs) / mask.sum()
+
+        pulls = wide_slope(distances, SHARPNESS)[None] * coefficients.T[:, None] * mask[None, :, None]
+        gradients = pulls.sum(axis=2, keepdims=True) * points[None] - matmul(pulls, points)
+        gradients = matmul(gradients.reshape(-1, len(projection)), projection.T)
+        energies, directions = jnp.linalg.eigh(matmul(gradients.T, gradients))
+        # The fourth root moves half-way to the gradients' own metric, which would overfit at once.
+        stretch = jnp.maximum(energies / (energies[-1] + tiny), 1e-8) ** 0.25
+        return directions * stretch[None], AdaptiveNet(projection, coefficients, bias, outputs + bias[None])
+
+    _, nets = jax.lax.scan(refit, jnp.eye(coordinates.shape[1], dtype=coordinates.dtype), length=ROUNDS)
+    return jax.tree.map(lambda leaf: leaf[-1], nets)

@@ -1,0 +1,223 @@
+"""A fitted model. Predicting and screening need NumPy alone, so they start quickly."""
+
+import dataclasses
+import functools
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mws.compute.blocks import Columns, read_block
+from mws.compute.lazy import held_if_small, per_column, some_columns, spread
+from mws.compute.projection import back_project, cross_gram
+from mws.data.dataset import Dataset
+from mws.data.layout import Layout
+from mws.data.new_examples import align
+from mws.errors import InputError
+from mws.settings import Settings
+from mws.study import fitted
+from mws.study.cleaning import Cleaning, clean
+from mws.study.fitted import Committee, Products
+from mws.study.screening import Calibration, Screening, projection_coefficients, screen
+from mws.study.transforms import pull_back, transform
+
+
+class Weights(NamedTuple):
+    """Stands in for the training examples of a single net: its weight vectors, in its view."""
+
+    images: np.ndarray  # (vectors, columns)
+    mean: np.ndarray  # (columns,)
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """Made by `mws.fit` and `mws.load`.
+
+    New examples `x` may be an array, a frame, nibabel images or a `Dataset`. A model that removes confounds
+    or centres groups takes them from the Dataset, or from the keywords `confounds` and `groups`.
+    """
+
+    committee: Committee
+    cleaning: Cleaning
+    layout: Layout
+    settings: Settings
+    classes: np.ndarray | None  # in the order of `predict_proba`; None for regression
+    target_names: tuple[str, ...]
+    mean_example: np.ndarray  # (inputs,)
+    training: Dataset | None  # None where `weights` stand in
+    calibration: Calibration | None
+    weights: Weights | None = None
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def output_names(self) -> list[str]:
+        """Names the rows of a map: the targets, the classes, or the second of two classes."""
+        if self.classes is None:
+            return list(self.target_names)
+        return [str(label) for label in self.classes[-len(self.committee.target_mean) :]]
+
+    def __repr__(self) -> str:
+        return f"Model({self.settings.method}, {self.task} of {', '.join(self.target_names)}, {self.layout})"
+
+    def predict(self, x: Any, **known: Any) -> np.ndarray:
+        """Returns values (new,) or (new, targets), or the original labels."""
+        if self.classes is None:
+            return self._shaped(self.outputs(x, **known))
+        return self.classes[self.predict_proba(x, **known).argmax(axis=1)]
+
+    def predict_proba(self, x: Any, **known: Any) -> np.ndarray:
+        """Returns calibrated probabilities (new, classes)."""
+        if self.classes is None:
+            raise InputError("This model predicts values, not classes. Use predict or predict_interval.")
+        return fitted.probabilities(self.committee, self.outputs(x, **known))
+
+    def predict_interval(self, x: Any, level: float = 0.9, **known: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the low and high ends of intervals that hold the target at the rate `level`."""
+        if self.classes is not None:
+            raise InputError("This model predicts classes, which have no intervals. Use predict_proba.")
+        radius, outputs = fitted.interval_radius(self.committee, level), self.outputs(x, **known)
+        return self._shaped(outputs - radius), self._shaped(outputs + radius)
+
+    def outputs(self, x: Any, **known: Any) -> np.ndarray:
+        """Returns the targets, or the class indicators before calibration, as (new, outputs)."""
+        return fitted.committee_outputs(self.committee, self._products(self._cleaned(x, **known)))
+
+    def screen(self, x: Any, level: float = 0.05, **known: Any) -> Screening:
+        """Says whether each example is like the training examples, with false alarms at the rate `level`."""
+        return screen(self._calibration, *cross_gram(self._cleaned(x, **known), self._training_rows), level)
+
+    def residual_images(self, x: Any, **known: Any) -> np.ndarray:
+        """Returns the part (new, inputs) of each example that the training examples cannot make."""
+        calibration, new = self._calibration, self._cleaned(x, **known)
+        coefficients = projection_coefficients(calibration, cross_gram(new, self._training_rows)[0])
+        return (
+            read_block(new, slice(None)) - self.mean_example - back_project(coefficients, self._training_rows)
+        )
+
+    def sensitivity(self) -> np.ndarray:
+        """Returns the gradient (outputs, inputs) of `outputs` at `mean_example`, in the user's units."""
+        committee = self.committee
+        example = read_block(some_columns(self.mean_example[None], committee.varying), slice(None))
+        total = np.zeros((len(committee.target_mean), example.shape[1]))
+        for name, products in self._products(self.mean_example[None]).items():
+            view = committee.views[name]
+            point = transform(view.transform, example)
+            of_training, of_itself = (
+                np.zeros((len(total), products.cross.shape[1])),
+                np.zeros((len(total), 1)),
+            )
+            for member, weights in zip(committee.members, committee.weights, strict=True):
+                if member.view == name:
+                    parts = fitted.member_gradient(member, view, products)
+                    of_training += (weights * parts[0]).T
+                    of_itself += (weights * parts[1])[:, None]
+            if self.weights:
+                in_view = of_training @ self.weights.images
+            else:
+                # The example enters about the training mean, so that mean is taken from it here.
+                of_training -= of_training.mean(axis=1, keepdims=True) + of_itself / of_training.shape[1]
+                in_view = back_project(of_training, view.of(self._transformed[view.transform]), center=False)
+                in_view += of_itself * read_block(view.of(point), slice(None))
+            total += pull_back(
+                view.transform, spread(in_view * view.scale, view.columns, point.shape[1]), example
+            )
+        return committee.target_scale[:, None] * spread(total, committee.varying, self.layout.size)
+
+    def hidden_images(self, coefficients: np.ndarray, view_name: str) -> np.ndarray:
+        """Returns the weights (k, inputs) on the inputs of directions (k, examples) in one view."""
+        view = self.committee.views[view_name]
+        rows = self._transformed[view.transform]
+        example = read_block(some_columns(self.mean_example[None], self.committee.varying), slice(None))
+        images = spread(back_project(coefficients, view.of(rows)) * view.scale, view.columns, rows.shape[1])
+        return spread(pull_back(view.transform, images, example), self.committee.varying, self.layout.size)
+
+    def update(self, x: Any, y: Any = None, **known: Any) -> "Model":
+        """Returns a new model, fitted to the stored examples and these. This one is unchanged."""
+        from mws.api import update
+
+        return update(self, x, y, **known)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one .npz file, atomically, that only its owner can read."""
+        from mws.storage import save
+
+        save(self, path)
+
+    def trimmed(self) -> "Model":
+        """Returns a single net that need not screen as its weights alone, and any other model as it is."""
+        if self.settings.screen or self.settings.method == "committee" or self.weights:
+            return self
+        committee, member = self.committee, self.committee.members[0]
+        view = committee.views[member.view]
+        rows = view.of(self._transformed[view.transform])
+        paths = [] if member.linear is None else [member.linear]
+        paths += [member.hidden.gammas] if member.hidden else []
+        weights = Weights(
+            back_project(np.hstack(paths).T, rows), per_column(lambda block: block.mean(axis=0), rows)
+        )
+        selectors = np.split(np.eye(len(weights.images)), [paths[0].shape[1]], axis=1)[: len(paths)]
+        member = member._replace(
+            linear=None if member.linear is None else selectors[0],
+            hidden=member.hidden and member.hidden._replace(gammas=selectors[-1]),
+        )
+        committee = committee._replace(
+            members=(member,), views={member.view: view._replace(squared_norms=np.zeros(0))}
+        )
+        return dataclasses.replace(
+            self, committee=committee, training=None, calibration=None, weights=weights
+        )
+
+    @property
+    def _calibration(self) -> Calibration:
+        if self.calibration is None:
+            raise InputError(
+                "This model was fitted with --screen=false. Fit it again without that to screen."
+            )
+        return self.calibration
+
+    @functools.cached_property
+    def _training_rows(self) -> Columns:
+        if self.training is None:
+            raise InputError("This model holds weights alone. Fit it again without --screen=false.")
+        return clean(self.cleaning, self.training.x, self.training.groups, self.training.confounds)
+
+    @functools.cached_property
+    def _transformed(self) -> dict[str, Columns]:
+        return self._transform(self._training_rows)
+
+    def _transform(self, x: Columns) -> dict[str, Columns]:
+        varying = held_if_small(some_columns(x, self.committee.varying))
+        return {
+            name: transform(name, varying)
+            for name in {view.transform for view in self.committee.views.values()}
+        }
+
+    def _products(self, x: Columns) -> dict[str, Products]:
+        transformed, products = self._transform(x), {}
+        for name, view in self.committee.views.items():
+            new = view.of(transformed[view.transform])
+            if self.weights:
+                centred = read_block(new, slice(None)) - self.weights.mean
+                products[name] = Products(centred @ self.weights.images.T, np.sum(centred**2, axis=1))
+            else:
+                products[name] = Products(*cross_gram(new, view.of(self._transformed[view.transform])))
+        return products
+
+    def _cleaned(self, x: Any, groups: Any = None, confounds: Any = None) -> Columns:
+        rows = align(x, self.layout, impute=self.cleaning.fill is not None)
+        own_groups, own_confounds = (x.groups, x.confounds) if isinstance(x, Dataset) else (None, {})
+        if groups is not None or confounds is not None:
+            from mws.data.arrays import from_arrays
+
+            given = from_arrays(np.zeros((rows.shape[0], 1)), groups=groups, confounds=confounds)
+            own_groups, own_confounds = (
+                own_groups if groups is None else given.groups,
+                given.confounds or own_confounds,
+            )
+        return clean(self.cleaning, rows, own_groups, own_confounds)
+
+    def _shaped(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0] if outputs.shape[1] == 1 else outputs

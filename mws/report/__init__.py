@@ -1,0 +1,1 @@
+"""Writes and draws a result. It computes no statistics."""

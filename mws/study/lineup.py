@@ -1,0 +1,80 @@
+"""Which members are trained on which views, given what each costs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from mws.settings import Settings
+from mws.study.members import kernels, networks, recipes, reweighted
+from mws.study.members.candidate import Candidate
+from mws.study.problem import Problem
+
+BUDGET = 6e11  # operations for one fit: a few seconds on one core
+
+
+class Kind(NamedTuple):
+    train: Callable[[Problem, str], list[Candidate]]
+    views: int  # how many of the most promising views it gets by default
+    diagonalisations: float  # its cost, with...
+    per_output: float = 0  # ...this much more for each output...
+    passes: int = 0  # ...and this many passes over the inputs
+
+
+# In order of what they add for their cost.
+KINDS = {
+    "linear": Kind(kernels.linear, 9, 1),
+    "wide": Kind(partial(kernels.wide, kind="wide", sharpness=0.01), 9, 1),
+    "rough": Kind(partial(kernels.wide, kind="rough", sharpness=0.3, rough=True), 9, 1),
+    "reweighted": Kind(reweighted.reweighted, 3, 14, passes=1),
+    "network": Kind(partial(networks.network, kind="network", style=networks.NEAR_LINEAR), 3, 0, 6),
+    "local": Kind(partial(kernels.wide, kind="local", sharpness=0.1), 9, 1),
+    "robust": Kind(kernels.robust, 3, 2),
+    "whitened": Kind(kernels.whitened, 3, 1),
+    "adaptive": Kind(kernels.adaptive, 3, 18),
+    "free_network": Kind(partial(networks.network, kind="free_network", style=networks.FREE), 3, 0, 12),
+    "pruned": Kind(recipes.pruned, 0, 0),
+    "bottleneck": Kind(recipes.bottleneck, 0, 0),
+}
+_FOR_VALUES_ONLY = ("robust", "whitened", "adaptive", "free_network")
+
+
+def choose_views(problem: Problem, settings: Settings) -> list[str]:
+    if settings.views:
+        return list(settings.views)
+    if settings.method == "pruned":
+        return ["raw"]
+    if settings.method in ("linear", "bottleneck"):
+        return ["standardised", "raw"]  # both are linear in the inputs, so the maps are the model
+    each = _operations(problem, diagonalisations=2, passes=2)
+    return problem.fold.suitable_views()[: max(2, int(BUDGET / 2 / each))]
+
+
+def choose_members(problem: Problem, settings: Settings, views: int) -> dict[str, int]:
+    """Returns how many views each kind gets, in the order of training."""
+    if settings.members:
+        return dict.fromkeys(settings.members, views)
+    if settings.method == "network":
+        affordable = max(1, int(BUDGET / _cost(problem, KINDS["free_network"]) / 2))
+        return dict.fromkeys(("network", "free_network"), min(views, affordable))
+    if settings.method != "committee":
+        return {settings.method: views}
+    counts = {"linear": views, "wide": 1}
+    left = BUDGET - (views + 1) * _cost(problem, KINDS["linear"])
+    kinds = [name for name in KINDS if not (problem.is_classification and name in _FOR_VALUES_ONLY)]
+    for count in range(1, views + 1):  # every kind gets its best view before any gets a second
+        for name in kinds:
+            cost = _cost(problem, KINDS[name])
+            if counts.get(name, 0) == count - 1 < KINDS[name].views and cost <= left:
+                counts[name], left = count, left - cost
+    return {name: counts[name] for name in kinds if name in counts}
+
+
+def _cost(problem: Problem, kind: Kind) -> float:
+    return _operations(
+        problem, kind.diagonalisations + kind.per_output * problem.targets.shape[1], kind.passes
+    )
+
+
+def _operations(problem: Problem, diagonalisations: float, passes: int) -> float:
+    examples, inputs = len(problem.targets), problem.fold.transformed("raw").shape[1]
+    return diagonalisations * 30 * examples**3 + passes * examples * inputs * (examples + 400)

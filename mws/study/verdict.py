@@ -1,0 +1,48 @@
+"""An evaluation in plain words."""
+
+from mws.study.evaluation import Evaluation
+
+SIGNIFICANCE = 0.05
+METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy"}
+BASELINE_NAMES = {"chance": "chance", "ridge": "ridge", "pls": "PLS", "confounds": "confounds alone"}
+
+
+def has_skill(evaluation: Evaluation) -> bool:
+    """The model beats the best constant answer, and by the permutation test or the interval it is no luck."""
+    significant = evaluation.p_value is not None and evaluation.p_value <= SIGNIFICANCE
+    return evaluation.gain_over_chance.value > 0 and (significant or evaluation.gain_over_chance.low > 0)
+
+
+def verdict(evaluation: Evaluation) -> list[str]:
+    """Returns sentences, of which the first says whether there is skill."""
+    low, high = evaluation.interval
+    score = (
+        f"held-out {METRIC_NAMES[evaluation.metric]} is {evaluation.score:.3f} (95% interval {low:.3f} to "
+        f"{high:.3f}), where chance gives {evaluation.baselines['chance']:.3f}"
+    )
+    skilled = has_skill(evaluation)
+    sentences = [f"The target can be predicted: {score}." if skilled else f"No skill was found: {score}."]
+    if test := evaluation.permutation:
+        sentences.append(
+            f"A permutation test of {test.model} gives p = {test.p_value:.3g} "
+            f"({len(test.null):,} permutations {test.scheme})."
+        )
+        if test.p_value <= SIGNIFICANCE and not skilled:
+            sentences.append("That suggests some relation, but too weak a one to beat a constant answer.")
+    if skilled:
+        sentences.append(_against_ridge(evaluation))
+    if (alone := evaluation.baselines.get("confounds")) is not None:
+        sentences.append(
+            f"The confounds were removed from the inputs in each fold. Alone they score {alone:.3f}."
+        )
+    return sentences
+
+
+def _against_ridge(evaluation: Evaluation) -> str:
+    gain = evaluation.gain_over_ridge
+    difference = f"{gain.value:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
+    if gain.low > 0:
+        return f"The model beats tuned ridge regression ({difference})."
+    if gain.high < 0:
+        return f"The model adds nothing to tuned ridge regression, which does better ({difference})."
+    return f"The model adds nothing certain to tuned ridge regression ({difference})."
