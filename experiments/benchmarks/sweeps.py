@@ -10,20 +10,20 @@ from experiments.benchmarks.case import Case
 from experiments.bottleneck_study import protocol, tasks, training
 from mws import sweep
 
-_SEEDS, _WIDTH, _STEPS = 32, 12, 1000
+_WIDTH = 12
 
 
-def _case(name: str) -> Case:
+def _case(name: str, seeds: int, steps: int) -> Case:
     """Ablates strength × seed on one draw of a task, as a researcher would on a data set of their own."""
     task = tasks.TASKS[name]
     sample = {field: jnp.asarray(array) for field, array in task.draw(0)._asdict().items()}
-    settings = sweep.grid(strength=protocol.METHODS["covariance"].strengths, seed=range(_SEEDS))
+    settings = sweep.grid(strength=protocol.METHODS["covariance"].strengths, seed=range(seeds))
     fixed = {
         "penalty": "covariance",
         "width": _WIDTH,
         "depth": task.depth,
         "loss": task.loss,
-        "steps": _STEPS,
+        "steps": steps,
     }
 
     def run(strength: jax.Array, seed: jax.Array) -> dict[str, jax.Array]:
@@ -51,6 +51,7 @@ def _case(name: str) -> Case:
     )
 
 
-def cases(folder: Path) -> list[Case]:
+def cases(folder: Path, quick: bool) -> list[Case]:
     """Returns a task of 8 patterns, where overhead dominates, and one of 100, where arithmetic does."""
-    return [_case("encoder"), _case("one_direction")]
+    seeds, steps = (2, 10) if quick else (32, 1000)
+    return [_case(name, seeds, steps) for name in ("encoder", "one_direction")]

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
 from experiments.benchmarks.case import Case
+from experiments.benchmarks.studies import scan_shape
 from experiments.pet_protocol import paper_split, prepare
 from mws.compute.products import gram
 from mws.core.network import init_network
@@ -18,13 +19,12 @@ from mws.core.recipe import train_and_prune
 from mws.core.training import train_weights
 from mws.data.phantom import pet_phantom
 
-SEEDS = 32
 SIGNAL_STEPS, VOXEL_STEPS = 20_000, 20
 
 
-def cases(folder: Path) -> list[Case]:
+def cases(folder: Path, quick: bool) -> list[Case]:
     """Returns the cases on the phantom at the paper's size: 48 scans of 141,375 voxels, 3 units, float32."""
-    phantom = pet_phantom()
+    phantom, seeds = pet_phantom(shape=scan_shape(quick)), 2 if quick else 32
     split = paper_split(len(phantom.x), seed=0, keep=phantom.outlier)
     with jax.enable_x64(True):
         problem = jax.tree.map(np.asarray, prepare(gram(phantom.x), phantom.frequency, split))
@@ -47,7 +47,7 @@ def cases(folder: Path) -> list[Case]:
     paths = jax.jit(
         jax.vmap(lambda key: train_and_prune(key, coordinates, targets, ~split.test, split.validation))
     )
-    keys = jax.random.split(jax.random.key(0), SEEDS)
+    keys = jax.random.split(jax.random.key(0), seeds)
 
     def prune() -> None:
         losses["pruned"] = float(np.median(np.asarray(paths(keys).curve.training_error)[:, 0]))
@@ -62,7 +62,7 @@ def cases(folder: Path) -> list[Case]:
 
     return [
         Case(
-            "One descent step, 48 × 141,375",
+            f"One descent step, 48 × {voxels.shape[1]:,}",
             descent("signal", coordinates[rows], SIGNAL_STEPS),
             descent("voxels", jax.numpy.asarray(voxels), VOXEL_STEPS),
             "the same compiled step in input space",
@@ -72,12 +72,12 @@ def cases(folder: Path) -> list[Case]:
             note=lambda: f"cost at step {VOXEL_STEPS}: {losses['signal']:.4f} and {losses['voxels']:.4f}",
         ),
         Case(
-            f"One whole pruning path, in a batch of {SEEDS}",
+            f"One whole pruning path, in a batch of {seeds}",
             prune,
             fit_peer,
             "one unpruned scikit-learn L-BFGS net on the voxels",
             target=20,
-            ours_units=SEEDS,
+            ours_units=seeds,
             repeats=1,
             note=lambda: f"unpruned training MSE: {losses['pruned']:.4f} and {losses['peer']:.4f}",
         ),

@@ -1,0 +1,110 @@
+"""The commands as whole processes, beside the scripts that they replace."""
+
+import functools
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from experiments.benchmarks.case import Case
+from experiments.benchmarks.processes import Finished, run_mws, run_python
+from experiments.benchmarks.studies import factor_study, scan_shape
+from mws.data.phantom import pet_phantom, write_phantom
+from mws.data.writing import write_table
+
+_SCRIPTS = Path(__file__).with_name("scripts")
+
+
+def cases(folder: Path, quick: bool) -> Iterator[Case]:
+    yield _help()
+    yield from _scans(folder, quick)
+    yield _spectra(folder, quick)
+
+
+def _help() -> Case:
+    def leaves_jax_out() -> bool:
+        imports = run_python("-X", "importtime", "-m", "mws", "--help").output
+        return not re.search(r"\| +jax$", imports, re.MULTILINE)
+
+    condition = "no JAX import", leaves_jax_out
+    return Case("mws --help", lambda: run_python("-m", "mws", "--help"), condition=condition)
+
+
+class _Script:
+    """A peer's script, whose last word is its score."""
+
+    def __init__(self, name: str, *arguments: object) -> None:
+        self._arguments, self._score = (_SCRIPTS / name, *arguments), ""
+
+    def __call__(self) -> Finished:
+        finished = run_python(*self._arguments, PYTHONWARNINGS="ignore")
+        self._score = finished.output.split()[-1]
+        return finished
+
+    def beside(self, run: Path) -> str:
+        ours = json.loads((run / "summary.json").read_text("utf-8"))["score"]
+        return f"held-out R² {ours:.3f} and {self._score}"
+
+
+def _scans(folder: Path, quick: bool) -> Iterator[Case]:
+    phantom, run, cache = pet_phantom(shape=scan_shape(quick)), folder / "run", folder / "cache"
+    table, decoder = write_phantom(phantom, folder / "scans"), folder / "decoder.pickle"
+    study = (
+        table,
+        "--images=file",
+        "--target=rate",
+        "--groups=subject",
+        "--mask",
+        table.with_name("mask.nii.gz"),
+    )
+    fit = functools.partial(run_mws, "fit", *study, "--out", run, "--overwrite")
+    peer = _Script("nilearn_fit.py", table, decoder)
+    name = f"mws fit on 64 scans of {phantom.x.shape[1]:,} voxels"
+    cold = Case(
+        f"{name}, empty cache",
+        lambda: fit(cache=Path(tempfile.mkdtemp(dir=folder))),
+        peer,
+        "nilearn's DecoderRegressor, nested, at its defaults",
+        target=3,
+        warm_up=False,
+        repeats=1,
+        note=lambda: peer.beside(run),
+    )
+    fit(cache=cache)  # fills the cache, and brings the libraries into the page cache for every case
+    yield cold
+    yield cold._replace(name=f"{name}, warm cache", ours=lambda: fit(cache=cache), target=5)
+    scan = table.with_name("subject1_scan3.nii.gz")
+    yield Case(
+        "mws predict on one scan",
+        lambda: run_mws("predict", run / "model.npz", scan, "--out", folder / "new.csv", cache=cache),
+        _Script("nilearn_predict.py", decoder, scan),
+        "unpickling a nilearn decoder and predicting",
+        target=2,
+    )
+
+
+def _spectra(folder: Path, quick: bool) -> Case:
+    examples, inputs, outer_folds = (24, 41, 2) if quick else (60, 401, 10)
+    x, y = factor_study(examples, inputs)
+    x = gaussian_filter1d(x, 8)  # curves get the most views, so they are our slowest table
+    table, run = folder / "spectra.csv", folder / "spectra"
+    write_table(table, {"y": y} | dict(zip(np.arange(inputs) * 2 + 900, x.T, strict=True)))
+    fit = functools.partial(
+        run_mws, "fit", table, "--target=y", "--out", run, "--overwrite", cache=folder / "cache"
+    )
+    peer = _Script("sklearn_fit.py", table, outer_folds)
+    fit()
+    return Case(
+        f"mws fit on a {examples} × {inputs} CSV, warm cache",
+        fit,
+        peer,
+        "scikit-learn's ridge, PLS and net, nested, on all cores",
+        target=1,
+        warm_up=False,
+        repeats=2,
+        note=lambda: peer.beside(run),
+    )
