@@ -54,7 +54,8 @@ def _svm(x: np.ndarray, y: np.ndarray, new: np.ndarray, grid: Sequence[tuple[flo
 
 
 def _net(x: np.ndarray, y: np.ndarray, new: np.ndarray, grid: Sequence[tuple[int, float]]) -> np.ndarray:
-    spread, outputs = x.std(axis=0) + 1e-6, []
+    # Whitening halfway serves this net far better than whitening fully or not at all.
+    spread, outputs = np.sqrt(x.std(axis=0) * x[:, 0].std()) + 1e-6, []
     for k, alpha in grid:
         net = MLPRegressor(
             hidden_layer_sizes=(5,), activation="tanh", solver="lbfgs", alpha=alpha, random_state=0
@@ -104,7 +105,7 @@ def _peers(is_labelled: bool, is_curve: bool) -> dict[str, Peer]:
         peers[f"ridge_{view}"] = Peer(_ridge, list(np.logspace(-7, 4, 34)), view)
         peers[f"pls_{view}"] = Peer(_pls, range(1, 21), view)
     peers["svm_rbf"] = Peer(_svm, list(itertools.product((1, 10, 100, 1000), (0.01, 0.1, 1))), "scaled")
-    peers["pca_net"] = Peer(_net, list(itertools.product((5, 10, 20), (0.03, 1))), "raw")
+    peers["pca_net"] = Peer(_net, list(itertools.product((5, 10, 20), (0.002, 0.05, 1))), "raw")
     if is_labelled:
         return peers | {"logistic": Peer(_logistic, list(np.logspace(-2, 5, 8)), "scaled", log_losses)}
     return peers | {"elastic_net": Peer(_elastic_net, list(np.logspace(0.3, -3, 14)), "inputs")}

@@ -10,10 +10,10 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
+from threadpoolctl import threadpool_limits
 
 from experiments.benchmarks.case import Case
 from experiments.benchmarks.studies import scan_shape
-from mws.compute.devices import divide
 from mws.compute.precision import host_precision
 from mws.core.gauss_newton import DualNet, Prior, gauss_newton
 from mws.core.least_squares import levenberg_marquardt
@@ -24,7 +24,6 @@ from mws.data.phantom import pet_phantom
 Trainer = Callable[[jax.Array, Objective, int], Network]
 EXAMPLES, UNITS, DECAY = 48, 3, 0.1
 _STEPS = (2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 60, 100)
-_BATCHES = 8
 
 
 def _by_levenberg_marquardt(key: jax.Array, objective: Objective, steps: int) -> Network:
@@ -62,8 +61,8 @@ def _case(name: str, trainer: Trainer, objective: Objective, quick: bool) -> Cas
         )
 
     def ours(steps: int) -> float:
-        batches = list(np.arange(nets).reshape(_BATCHES, -1))
-        return float(np.median(divide(lambda seeds: np.asarray(train(seeds, objective, steps)), batches)))
+        with host_precision():
+            return float(np.median(np.asarray(train(np.arange(nets), objective, steps))))
 
     def fit_peer(seed: int) -> MLPRegressor:
         net = MLPRegressor(
@@ -78,7 +77,8 @@ def _case(name: str, trainer: Trainer, objective: Objective, quick: bool) -> Cas
             return float(objective.cost(Network(hidden.T, hidden_bias, output.T, bias)))
 
     def peer() -> list[MLPRegressor]:
-        return [fit_peer(seed) for seed in range(peer_nets)]
+        with threadpool_limits(1):  # BLAS's threads only slow it; each side fits its nets one after another
+            return [fit_peer(seed) for seed in range(peer_nets)]
 
     goal = float(np.median([cost_of(net) for net in peer()]))
     steps = next((count for count in _STEPS if ours(count) <= goal), _STEPS[-1])

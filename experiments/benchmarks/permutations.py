@@ -16,11 +16,13 @@ from mws.data.phantom import pet_phantom
 
 def cases(folder: Path, quick: bool) -> Iterator[Case]:
     phantom = pet_phantom(shape=scan_shape(quick))
-    yield _case(phantom.x, phantom.frequency, phantom.subject, 1 if quick else 7)
-    yield _case(*factor_study(60, 401), None, 1 if quick else 199)
+    yield _case(
+        phantom.x, phantom.frequency, phantom.subject, 1 if quick else 3, jobs=1
+    )  # BLAS fills the cores
+    yield _case(*factor_study(60, 401), None, 1 if quick else 199, jobs=1 if quick else -1)
 
 
-def _case(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, peer_permutations: int) -> Case:
+def _case(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, peer_permutations: int, jobs: int) -> Case:
     """Our side is a whole evaluation: the Gram matrices, the tuning, the baselines and a final fit."""
     evaluate = functools.partial(mws.evaluate, x, y, groups=groups, method="linear", permutations=1000)
     result = evaluate()
@@ -34,6 +36,7 @@ def _case(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, peer_permutat
             y,
             groups=groups,
             cv=folds,
+            n_jobs=jobs,
             n_permutations=peer_permutations,
             scoring="neg_mean_squared_error",
         )
@@ -46,6 +49,5 @@ def _case(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, peer_permutat
         target=100,
         peer_units=(1 + peer_permutations) / 1001,
         warm_up=False,
-        repeats=2,
         note=lambda: f"p = {p_value:.3f}; once compiled",
     )
