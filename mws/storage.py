@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import tempfile
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -54,19 +55,28 @@ class _Part:
         return np.asarray(self.x[self.rows, :], dtype)
 
 
+def check_destination(path: Path) -> None:
+    """Refuses what a rename must never replace: a folder, a pipe or a device."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"Cannot write {path}: it exists and is not an ordinary file. Give a file's name.")
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a private temporary file that takes the place of `path` only if the block finishes."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".mws-") as folder:
-            yield Path(folder, path.name)
-            Path(folder, path.name).replace(path)
+        check_destination(path)
+        target = Path(os.path.realpath(path))  # a link stays a link
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".mws-") as folder:
+            yield Path(folder, target.name)
+            Path(folder, target.name).replace(target)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def save(model: Model, path: str | os.PathLike[str]) -> None:
+    """Writes the model atomically, for its owner's eyes only."""
     arrays: dict[str, Any] = {}
     description = {"format": "mws", "format_version": FORMAT_VERSION, "written_by": mws.__version__}
     description["model"] = _encode(model, "model", arrays, {})
@@ -84,19 +94,27 @@ def load(path: str | os.PathLike[str]) -> Model:
     if not Path(path).is_file():
         raise InputError(f"There is no model file {path}. A run of mws fit leaves one called model.npz.")
     try:
-        with Path(path).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-            description = json.loads(arrays["metadata"].item())
+        with zipfile.ZipFile(path) as archive:
+            if "metadata.npy" not in archive.namelist():
+                raise InputError(f"{path} is not an mws model. Give the model.npz that mws fit left.")
+            description = json.loads(_read_array(archive, "metadata").item())
             if description["format_version"] > FORMAT_VERSION:
                 raise InputError(
                     f"{path} has model format {description['format_version']}, from a newer mws "
                     f"({description.get('written_by')}). This one reads up to {FORMAT_VERSION}: upgrade it."
                 )
-            return _decode(description["model"], arrays)
+            model = _decode(description["model"], archive)
+            if not isinstance(model, Model):
+                raise TypeError("it describes no model")
+            return model
     except (InputError, MemoryError):
         raise
+    except PermissionError as error:
+        raise InputError(f"Cannot read {path}: a model is private until its owner shares it.") from error
     except Exception as error:  # a flipped bit can surface from zipfile, NumPy or json as almost anything
         raise InputError(
-            f"{path} is damaged or is not an mws model ({type(error).__name__}: {error}). Copy or fit it again."
+            f"{path} is damaged or is not an mws model ({type(error).__name__}: {error}). "
+            "Copy or fit it again."
         ) from error
 
 
@@ -132,27 +150,36 @@ def _encode(value: Any, name: str, arrays: dict[str, Any], layouts: dict[int, An
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _decode(node: Any, arrays: Any) -> Any:
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    with archive.open(f"{name}.npy") as member:
+        array = np.lib.format.read_array(member, allow_pickle=False)
+        # The checksum is tested at the member's end, which a damaged header can stop NumPy from reaching.
+        if member.read(1):
+            raise ValueError(f"{name} is longer than its header says")
+    return array
+
+
+def _decode(node: Any, archive: zipfile.ZipFile) -> Any:
     def each(items: dict[str, Any]) -> dict[str, Any]:
-        return {key: _decode(item, arrays) for key, item in items.items()}
+        return {key: _decode(item, archive) for key, item in items.items()}
 
     match node:
         case {"parts": parts, "shape": shape, "dtype": dtype}:
             if len(parts) == 1:
-                return arrays[parts[0]].reshape(shape)
+                return _read_array(archive, parts[0]).reshape(shape)
             x, filled = np.empty(shape, dtype), 0
-            for rows in map(arrays.__getitem__, parts):
+            for rows in (_read_array(archive, part) for part in parts):
                 x[filled : filled + len(rows)] = rows
                 filled += len(rows)
             return x[:filled].reshape(shape)
         case {"array": name}:
-            return arrays[name]
+            return _read_array(archive, name)
         case {"layout": fields}:
             return layout_from_arrays(each(fields))
         case {"record": record, "fields": fields}:
             return _RECORDS[record](**each(fields))
         case {"keys": keys, "values": values}:
-            return dict(zip(keys, _decode(values, arrays), strict=True))
+            return dict(zip(keys, _decode(values, archive), strict=True))
         case list():
-            return tuple(_decode(item, arrays) for item in node)
+            return tuple(_decode(item, archive) for item in node)
     return node

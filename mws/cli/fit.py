@@ -7,7 +7,7 @@ from absl import flags
 
 from mws.cli.check import describe_study, format_study
 from mws.cli.flags import define_fields, define_output, given_fields, one_table
-from mws.cli.runtime import cache_compilations, define_cluster, join_cluster
+from mws.cli.runtime import cache_compilations, cluster, define_cluster
 from mws.data.options import ReadOptions
 from mws.errors import InputError
 from mws.report.folder import check_folder
@@ -38,14 +38,14 @@ def analyse(values: flags.FlagValues, settings: Settings, table: str | Path, opt
     if "cannot_fit" in summary:
         raise InputError(summary["cannot_fit"])
     cache_compilations()
-    writes = "coordinator" not in values or join_cluster(values)
-    if writes:
-        print(format_study(summary), end="\n\n", flush=True)
+    with cluster(values) as writes:
+        if writes:
+            print(format_study(summary), end="\n\n", flush=True)
 
-    from mws.api import evaluate
+        from mws.api import evaluate
 
-    result = evaluate(data, progress=writes, **vars(settings))
-    if writes:
-        print(result, flush=True)
-        result.save(values.out, values.overwrite)
-        print(f"\nThe report is {Path(values.out, 'report.html')}, beside the model and the maps.")
+        result = evaluate(data, progress=writes, **vars(settings))
+        if writes:
+            print(result, flush=True)
+            result.save(values.out, values.overwrite)
+            print(f"\nThe report is {Path(values.out, 'report.html')}, beside the model and the maps.")

@@ -44,6 +44,7 @@ def given_fields(values: flags.FlagValues, settings: Any) -> dict[str, Any]:
 def parse(values: flags.FlagValues, arguments: list[str], command: str) -> list[str]:
     """Sets the flags, in which underscores may stand for dashes, and returns the other arguments."""
     dashed = [re.sub(r"^--[^=]+", lambda name: name[0].replace("_", "-"), argument) for argument in arguments]
+    dashed = [re.sub(r"^--no-", "--no", argument) for argument in dashed]
     try:
         paths = values([command, *dashed])[1:]
     except flags.Error as error:
@@ -66,6 +67,12 @@ def describe_flags(values: flags.FlagValues) -> str:
         default = values[name].default
         text = values[name].help.split(";\n    repeat")[0] + (f" Default: {default}." if default else "")
         lines.append(
-            textwrap.fill(text, 100, initial_indent=f"  --{name} ".ljust(24), subsequent_indent=" " * 24)
+            textwrap.fill(
+                text,
+                100,
+                initial_indent=f"  --{name} ".ljust(24),
+                subsequent_indent=" " * 24,
+                break_on_hyphens=False,
+            )
         )
     return "\n".join(lines)

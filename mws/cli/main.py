@@ -1,6 +1,8 @@
 """The `mws` command. Each subcommand is a module with `USAGE`, `define(flags)` and `run(flags, paths)`."""
 
 import importlib
+import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -24,18 +26,32 @@ HELP = "\n".join(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0, 2 for bad input, or 130 if interrupted."""
+    """Returns the exit status: 0, 2 for bad input, 1 if memory ran out, 130 if interrupted, 141 if unread."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' names may not fit the terminal's encoding
     name, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
         if name == "--version":
             print(f"mws {mws.__version__}")
+        elif name == "help" and arguments:
+            _run(arguments[0], ["--help"])
         elif name in ("--help", "-h", "help"):
             print(HELP)
         else:
             _run(name, arguments)
+        sys.stdout.flush()
     except InputError as error:
         print(f"mws: {error}", file=sys.stderr)
         return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush fails too
+        return 141
+    except OSError as error:
+        print(f"mws: Cannot use {error.filename or 'a file'}: {error.strerror or error}.", file=sys.stderr)
+        return 2
+    except MemoryError as error:
+        print(f"mws: Out of memory. {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("mws: interrupted.", file=sys.stderr)
         return 130

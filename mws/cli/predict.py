@@ -5,16 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
-from mws.cli.flags import define_fields, define_output, given_fields
-from mws.data.options import ReadOptions
+from mws.cli.examples import define_reading, read_model_and_examples, refuse_inputs
+from mws.cli.flags import define_output
 from mws.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from mws.data.dataset import Dataset
     from mws.model import Model
 
 USAGE = "MODEL TABLE_OR_IMAGES... --out predictions.csv [FLAGS]"
-FIXED_BY_THE_MODEL = ("mask", "smooth", "impute", "confounds")
+_LONGEST_HEADER = 1 << 20
 
 
 def define(values: flags.FlagValues) -> None:
@@ -26,81 +28,61 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool(
         "residuals", False, "Map what is unfamiliar in each rejected example.", flag_values=values
     )
-    define_fields(values, ReadOptions, without=FIXED_BY_THE_MODEL)
+    define_reading(values)
 
 
 def run(values: flags.FlagValues, paths: list[str]) -> None:
+    from mws.data.messages import counted
     from mws.data.writing import write_table
     from mws.storage import replacing
 
     out = Path(values.out)
-    _check_output(out, paths, values.overwrite)
-    model, data = read_model_and_examples(paths, given_fields(values, ReadOptions))
+    for name in ("coverage", "level"):
+        if not 0 < values[name].value < 1:
+            raise InputError(
+                f"--{name} is {values[name].value:g}. Give a rate between 0 and 1, not a percentage."
+            )
+    refuse_inputs(values, paths)
+    if out.is_file() and not values.overwrite and not _holds_predictions(out):
+        raise InputError(
+            f"{out} exists and is not a table of predictions. Pass --overwrite, or choose another --out."
+        )
+    model, data = read_model_and_examples(values, paths)
     columns = {"id": data.ids, **_answers(model, data, values.coverage)}
-    if model.calibration is None:
+    if model.calibration is None and not values.residuals:
         columns["accepted"] = [None] * len(data.ids)
         outcome = "this model does not screen"
     else:
-        screening = model.screen(data, values.level)
-        columns |= screening._asdict()
-        outcome = f"{(~screening.accepted).sum()} rejected as unlike the training examples"
+        columns |= model.screen(data, values.level)._asdict()
+        outcome = f"{(~columns['accepted']).sum()} rejected as unlike the training examples"
     with replacing(out) as temporary:
         write_table(temporary, columns)
-    for note in data.notes:
-        print(note)
-    print(f"Wrote {len(data.ids)} prediction{'s' * (len(data.ids) != 1)} to {out}; {outcome}.")
-    if values.residuals and not (accepted := model.screen(data, values.level).accepted).all():
-        images, stem = model.residual_images(data)[~accepted], out.with_name(f"{out.stem}_residuals")
-        print(
-            f"Wrote their residual images to {model.layout.write_map(images, data.ids[~accepted].tolist(), stem)}."
-        )
-
-
-def read_model_and_examples(
-    paths: list[str], options: dict[str, Any], learn: bool = False
-) -> "tuple[Model, Dataset]":
-    """Reads the columns that the model needs under the names that they had in training."""
-    from mws.data.new_examples import read_new
-    from mws.storage import load
-
-    if len(paths) < 2:
-        raise InputError("Give a model file, and then a table or some images.")
-    model = load(paths[0])
-    needed: dict[str, Any] = {}
-    if model.cleaning.confounds is not None:
-        needed["confounds"] = tuple(dict.fromkeys(model.cleaning.confounds.tolist()))
-    if model.training and model.training.group_name and (learn or model.cleaning.center_groups):
-        needed["groups"] = model.training.group_name
-    if learn:
-        needed["target"] = model.target_names
-    return model, read_new(
-        paths[1:], model.layout, impute=model.cleaning.fill is not None, **needed | options
-    )
+        if values.residuals and not columns["accepted"].all():
+            outcome += f", with residual images in {_write_residuals(model, data, ~columns['accepted'], out)}"
+    print(*data.notes, f"Wrote {counted(len(data.ids), 'prediction')} to {out}; {outcome}.", sep="\n")
 
 
 def _answers(model: "Model", data: "Dataset", coverage: float) -> dict[str, Any]:
     from mws.report.columns import prediction_columns
+    from mws.study.fitted import interval_radius
 
     if model.classes is not None:
         probabilities = model.predict_proba(data)
         return prediction_columns(model, model.classes[probabilities.argmax(axis=1)], probabilities)
-    low, high = model.predict_interval(data, coverage)
-    return prediction_columns(model, (low + high) / 2, low=low, high=high)
+    outputs, radius = model.outputs(data), interval_radius(model.committee, coverage)
+    return prediction_columns(model, outputs, low=outputs - radius, high=outputs + radius)
 
 
-def _check_output(out: Path, paths: list[str], overwrite: bool) -> None:
-    """Earlier predictions are replaced freely, other files only on request, and an input never."""
-    if not out.is_file():
-        return
-    if any(Path(path).exists() and out.samefile(path) for path in paths):
-        raise InputError(f"--out names {out}, which is an input. Choose another file.")
-    with out.open("rb") as file:
-        header = file.readline(1 << 16).strip()
-    if (
-        header
-        and not overwrite
-        and not (header.startswith(b"id,prediction,") and header.endswith(b",accepted"))
-    ):
-        raise InputError(
-            f"{out} exists and is not a table of predictions. Pass --overwrite, or choose another --out."
-        )
+def _write_residuals(model: "Model", data: "Dataset", rejected: "np.ndarray", out: Path) -> Path:
+    names = data.ids[rejected].tolist()
+    if len(set(names)) < len(names):  # replicates share an ID, and each needs a column of its own
+        names = [f"{name} (row {row + 1})" for name, row in zip(names, rejected.nonzero()[0], strict=True)]
+    images = model.residual_images(data)[rejected]
+    return model.layout.write_map(images, names, out.with_name(f"{out.stem}_residuals"))
+
+
+def _holds_predictions(path: Path) -> bool:
+    """Earlier predictions, like an empty file, are replaced without being asked for."""
+    with path.open("rb") as file:
+        header = file.readline(_LONGEST_HEADER)
+    return not header or (header.startswith(b"id,prediction,") and header.rstrip().endswith(b",accepted"))

@@ -2,12 +2,17 @@
 
 import contextlib
 import os
+import re
+import sys
+import traceback
+from collections.abc import Iterator
 
 from absl import flags
 
 from mws.errors import InputError
 
 _HEARTBEAT_SECONDS = 20  # a process that is silent for this long ends the job
+_WRITING_SECONDS = 24 * 3600  # how long the others wait for process 0 to write the run
 
 
 def define_cluster(values: flags.FlagValues) -> None:
@@ -33,25 +38,49 @@ def cache_compilations() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def join_cluster(values: flags.FlagValues) -> bool:
-    """Joins the other processes, if any. Returns whether this one writes the results."""
+@contextlib.contextmanager
+def cluster(values: flags.FlagValues) -> Iterator[bool]:
+    """Joins the other processes, if any. Yields whether this one writes the results."""
+    address, count, index = (
+        values[name].value if name in values else None for name in ("coordinator", "processes", "process-id")
+    )
+    if not address:
+        if count not in (None, 1) or index:
+            raise InputError("Several processes need --coordinator HOST:PORT, the address of process 0.")
+        yield True
+        return
+    writes = _join(address, count, index) == 0
+    try:
+        yield writes
+    except BaseException as error:
+        # An orderly exit would wait for the others, which are waiting for this process's share.
+        expected = isinstance(error, InputError)
+        print(f"mws: {error}" if expected else traceback.format_exc(), file=sys.stderr, flush=True)
+        os._exit(2 if expected else 1)
+
+
+def _join(address: str, count: int | None, index: int | None) -> int:
     import jax
 
-    count, index = values.processes, values["process-id"].value
-    if not values.coordinator:
-        if count or index:
-            raise InputError("Several processes need --coordinator HOST:PORT, the address of process 0.")
-        return True
+    port = re.fullmatch(r".+:([0-9]{1,5})", address)
+    if not port or not 0 < int(port[1]) < 1 << 16:
+        raise InputError(f"--coordinator is {address!r}. Give HOST:PORT, with a free port of process 0.")
+    from_slurm = count is None or index is None
+    if from_slurm and "SLURM_STEP_NODELIST" not in os.environ:
+        raise InputError("Outside Slurm's srun, --coordinator needs both --processes and --process-id.")
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     try:
         jax.distributed.initialize(
-            values.coordinator,
+            address,
             count,
             index,
-            coordinator_bind_address=values.coordinator,  # or it would listen on every interface
+            cluster_detection_method="slurm" if from_slurm else "deactivate",
+            coordinator_bind_address=address,  # or it would listen on every interface
             heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+            shutdown_timeout_seconds=_WRITING_SECONDS,
         )
     except ValueError as error:
         raise InputError(
             f"Cannot join the job ({error}). Check --coordinator, --processes and --process-id."
         ) from error
-    return jax.process_index() == 0
+    return jax.process_index()

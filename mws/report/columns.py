@@ -12,7 +12,7 @@ def prediction_columns(
     low: np.ndarray | None = None,
     high: np.ndarray | None = None,
 ) -> dict[str, np.ndarray]:
-    """With several targets, the plain names hold the first, and each has columns with its name as a suffix."""
+    """With several targets, the plain names hold the first, and each has columns suffixed with its name."""
     if model.classes is not None and probabilities is not None:
         chances = zip(model.classes, probabilities.T, strict=True)
         return {"prediction": predictions, **{f"probability_{label}": column for label, column in chances}}

@@ -21,7 +21,7 @@ def check_folder(folder: Path, overwrite: bool) -> None:
         )
     if not overwrite and (found := [name for name in RUN_ENTRIES if (folder / name).exists()]):
         raise InputError(
-            f"{folder} already holds {found[0]}. Pass --overwrite to replace that run, or choose another --out."
+            f"{folder} already holds {found[0]}. Pass --overwrite to replace it, or choose another --out."
         )
 
 

@@ -33,4 +33,5 @@ def write_run(result: "Result", folder: Path, overwrite: bool) -> None:
             "maps": files_in(new / "maps"),
             "map_rows": {name: images.names for name, images in maps.items()},
         }
-        (new / "summary.json").write_text(json.dumps(summary, indent=2) + "\n", "utf-8")
+        strict = json.loads(json.dumps(summary), parse_constant=lambda _: None)  # JSON has no NaN or infinity
+        (new / "summary.json").write_text(json.dumps(strict, indent=2) + "\n", "utf-8")
