@@ -6,19 +6,17 @@ Finished rows are kept in DIR/rows, and reused until their data or the code behi
 """
 
 import functools
-import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import joblib
 from absl import app, flags, logging
 
 import mws
 from experiments import peers
 from experiments.accuracy_study import measures, tables
+from experiments.accuracy_study.cache import cached
 from experiments.accuracy_study.tasks import Task, stored_tasks, synthetic_tasks
 from mws.data.writing import write_table
-from mws.storage import replacing
 
 _OUT = flags.DEFINE_string("out", None, "Folder for the tables and the figure.", required=True)
 _DATA = flags.DEFINE_string("data", None, "A folder of NAME.npz, with x, y, and optional groups and folds.")
@@ -28,15 +26,6 @@ _PEERS = flags.DEFINE_bool("peers", True, "Run the scikit-learn models.")
 _SEED = flags.DEFINE_integer("seed", 1000, "The first seed of the synthetic families.", lower_bound=0)
 _DRAWS = flags.DEFINE_integer("draws", 2, "Studies drawn from each family.", lower_bound=1)
 _JOBS = flags.DEFINE_integer("jobs", -1, "Processes for the peers; -1 is one for each core.")
-
-
-def _kept(path: Path, inputs: object, measure: Callable[[], measures.Measures]) -> measures.Measures:
-    key = joblib.hash(inputs)
-    if not path.exists() or json.loads(path.read_text())["key"] != key:
-        text = json.dumps({"key": key, "measures": measure()})
-        with replacing(path) as temporary:
-            temporary.write_text(text)
-    return json.loads(path.read_text())["measures"]
 
 
 def main(_: Sequence[str]) -> None:
@@ -54,7 +43,7 @@ def main(_: Sequence[str]) -> None:
     def kept(
         task: Task, part: str, code: object, measure: Callable[..., measures.Measures]
     ) -> measures.Measures:
-        return _kept(out / "rows" / f"{task.name}.{part}.json", (task, code), lambda: measure(task))
+        return cached(out / "rows" / f"{task.name}.{part}.json", (task, code), lambda: measure(task))
 
     rows, measure_peers = [], functools.partial(measures.measure_peers, jobs=_JOBS.value)
     for task in tasks:

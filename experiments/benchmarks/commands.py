@@ -93,10 +93,11 @@ def _spectra(folder: Path, quick: bool) -> Case:
     x = gaussian_filter1d(x, 8)  # curves get the most views, so they are our slowest table
     table, run = folder / "spectra.csv", folder / "spectra"
     write_table(table, {"y": y} | dict(zip(np.arange(inputs) * 2 + 900, x.T, strict=True)))
-    fit = functools.partial(
-        run_mws, "fit", table, "--target=y", "--out", run, "--overwrite", cache=folder / "cache"
-    )
     peer = _Script("sklearn_fit.py", table, outer_folds)
+
+    def fit() -> Finished:
+        return run_mws("fit", table, "--target=y", "--out", run, "--overwrite", cache=folder / "cache")
+
     fit()
     return Case(
         f"mws fit on a {examples} × {inputs} CSV, warm cache",

@@ -26,7 +26,7 @@ def _case(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, peer_permutat
     """Our side is a whole evaluation: the Gram matrices, the tuning, the baselines and a final fit."""
     evaluate = functools.partial(mws.evaluate, x, y, groups=groups, method="linear", permutations=1000)
     result = evaluate()
-    folds, p_value = PredefinedSplit(result.folds), result.p_value
+    folds, p_value = list(PredefinedSplit(result.folds).split()), result.p_value
     ridge = RidgeCV(np.logspace(-6, 3, 19) * x.var(axis=0).sum())
 
     def peer() -> object:
@@ -42,7 +42,7 @@ def _case(x: np.ndarray, y: np.ndarray, groups: np.ndarray | None, peer_permutat
         )
 
     return Case(
-        f"1,000 permutations, {len(x)} × {x.shape[1]:,}, {folds.get_n_splits()} folds",
+        f"1,000 permutations, {len(x)} × {x.shape[1]:,}, {len(folds)} folds",
         evaluate,
         peer,
         f"permutation_test_score with RidgeCV, scaled up from {peer_permutations}",

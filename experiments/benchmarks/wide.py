@@ -38,12 +38,12 @@ def cases(folder: Path, quick: bool) -> Iterator[Case]:
         )
 
     def study(examples: int, inputs: int) -> tuple[np.ndarray, np.ndarray, str]:
-        x, y = factor_study(*((48, 50) if quick else (examples, inputs)))
+        x, y = factor_study(*((30, 50) if quick else (examples, inputs)))
         return x, y, f"{len(x):,} × {x.shape[1]:,}"
 
     # First, so that no other case has compiled its programs.
     x, y, _ = study(140, 1000)
-    sizes = range(45, 48) if quick else range(60, 140, 4)
+    sizes = range(28, 31) if quick else range(60, 140, 4)
     name = f"fit on each of {len(sizes)} sizes, {sizes[0]} to {sizes[-1]} × {x.shape[1]:,}"
     yield case(name, lambda: [mws.fit(x[:size], y[:size]) for size in sizes])
 

@@ -11,6 +11,7 @@ from sklearn.linear_model import Ridge
 
 from experiments import peers
 from experiments.accuracy_study import tables, tasks
+from experiments.accuracy_study.cache import cached
 from experiments.families import FAMILIES, Study
 from mws import InputError
 
@@ -57,7 +58,7 @@ def test_stored_sets_keep_groups_whole_and_gain_their_published_split(tmp_path):
         list(tasks.stored_tasks(tmp_path, ["petrol"]))
 
 
-def test_the_comparison_runs_and_resumes(tmp_path):
+def test_the_comparison_runs(tmp_path):
     rng = np.random.default_rng(0)
     y = np.resize(["a", "b"], 24)
     x = rng.normal(size=(24, 7)) + 4 * (y == "a")[:, None]
@@ -73,12 +74,17 @@ def test_the_comparison_runs_and_resumes(tmp_path):
         "--jobs=1",
     ]
     subprocess.run(command, check=True, cwd=Path(__file__).parents[2])
-    first = (tmp_path / "accuracy.csv").read_text()
+    text = (tmp_path / "accuracy.csv").read_text()
     errors = {
-        r["model"]: float(r["value"]) for r in csv.DictReader(first.splitlines()) if r["measure"] == "error"
+        r["model"]: float(r["value"]) for r in csv.DictReader(text.splitlines()) if r["measure"] == "error"
     }
     assert len(errors) == 8 and max(errors.values()) < 0.2
     assert "| easy | classification |" in (tmp_path / "accuracy.md").read_text("utf-8")
     assert (tmp_path / "accuracy.png").stat().st_size
-    subprocess.run(command, check=True, cwd=Path(__file__).parents[2])
-    assert (tmp_path / "accuracy.csv").read_text() == first  # it holds timings, which a refit would change
+
+
+def test_a_row_is_reused_until_its_inputs_change(tmp_path):
+    path = tmp_path / "row.json"
+    assert cached(path, np.arange(3), lambda: {"run": 1}) == {"run": 1}
+    assert cached(path, np.arange(3), lambda: {"run": 2}) == {"run": 1}
+    assert cached(path, np.arange(4), lambda: {"run": 3}) == {"run": 3}
