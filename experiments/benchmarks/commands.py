@@ -45,9 +45,14 @@ class _Script:
         self._score = finished.output.split()[-1]
         return finished
 
-    def beside(self, run: Path) -> str:
-        ours = json.loads((run / "summary.json").read_text("utf-8"))["score"]
-        return f"held-out R² {ours:.3f} and {self._score}"
+    def against(self, fit: Case, name: str, run: Path) -> Case:
+        """Makes this script the peer of an `mws fit` that writes `run`."""
+
+        def scores() -> str:
+            ours = json.loads((run / "summary.json").read_text("utf-8"))["score"]
+            return f"held-out R² {ours:.3f} and {self._score}"
+
+        return fit._replace(peer=self, peer_name=name, warm_up=False, repeats=1, note=scores)
 
 
 def _scans(folder: Path, quick: bool) -> Iterator[Case]:
@@ -64,16 +69,8 @@ def _scans(folder: Path, quick: bool) -> Iterator[Case]:
     fit = functools.partial(run_mws, "fit", *study, "--out", run, "--overwrite")
     peer = _Script("nilearn_fit.py", table, decoder)
     name = f"mws fit on 64 scans of {phantom.x.shape[1]:,} voxels"
-    cold = Case(
-        f"{name}, empty cache",
-        lambda: fit(cache=Path(tempfile.mkdtemp(dir=folder))),
-        peer,
-        "nilearn's DecoderRegressor, nested, at its defaults",
-        target=3,
-        warm_up=False,
-        repeats=1,
-        note=lambda: peer.beside(run),
-    )
+    cold = Case(f"{name}, empty cache", lambda: fit(cache=Path(tempfile.mkdtemp(dir=folder))), target=3)
+    cold = peer.against(cold, "nilearn's DecoderRegressor, nested, at its defaults", run)
     fit(cache=cache)  # fills the cache, and brings the libraries into the page cache for every case
     yield cold
     yield cold._replace(name=f"{name}, warm cache", ours=lambda: fit(cache=cache), target=5)
@@ -99,13 +96,5 @@ def _spectra(folder: Path, quick: bool) -> Case:
         return run_mws("fit", table, "--target=y", "--out", run, "--overwrite", cache=folder / "cache")
 
     fit()
-    return Case(
-        f"mws fit on a {examples} × {inputs} CSV, warm cache",
-        fit,
-        peer,
-        "scikit-learn's ridge, PLS and net, nested, on all cores",
-        target=1,
-        warm_up=False,
-        repeats=2,
-        note=lambda: peer.beside(run),
-    )
+    case = Case(f"mws fit on a {examples} × {inputs} CSV, warm cache", fit, target=1)
+    return peer.against(case, "scikit-learn's ridge, PLS and net, nested, on all cores", run)
