@@ -106,6 +106,10 @@ class Slices(NamedTuple):
     colours: list[str]  # of the scale, evenly spaced
     ends: tuple[str, str]
 
+    @property
+    def wide(self) -> bool:
+        return len(self.pictures) > 1
+
 
 class Table(NamedTuple):
     title: str
@@ -113,6 +117,7 @@ class Table(NamedTuple):
     header: list[str]
     rows: list[list[str]]
     numeric: bool = True  # all columns but the first hold numbers
+    wide: bool = False
 
 
 Panels = dict[str, Chart | Slices | Table]
@@ -138,15 +143,16 @@ def name_axis(label: str, names: Sequence[str], downwards: bool = True) -> Axis:
     return Axis(label, *ends, list(enumerate(map(clipped, names))))
 
 
-def bar_chart(title: str, caption: str, label: str, names: Sequence[str], values: np.ndarray) -> Chart:
-    """Returns a bar for each name: blue, or if some values are negative, red above zero and blue below."""
+def bar_chart(
+    title: str, caption: str, label: str, names: Sequence[str], values: np.ndarray, colour: str = RED
+) -> Chart:
+    """Returns a bar for each name: in `colour` above zero, and blue below it."""
     rows, x = np.arange(len(values)), number_axis(label, values, 0, margin=0.02)
-    warm = (values > 0) & (values.min() < 0)
     marks = [
-        Boxes(0, values[chosen], rows[chosen] - 0.34, rows[chosen] + 0.34, colour)
-        for chosen, colour in ((warm, RED), (~warm, BLUE))
+        Boxes(0, values[chosen], rows[chosen] - 0.34, rows[chosen] + 0.34, fill)
+        for chosen, fill in ((values > 0, colour), (values < 0, BLUE))
     ]
-    return Chart(title, caption, x, name_axis("", names), marks, height=max(60, 22 * len(values)))
+    return Chart(title, caption, x, name_axis("", names), marks, height=24 * len(values))
 
 
 def beside(axis: Axis, x: float, y: float, text: str, colour: str = INK) -> Text:
@@ -157,6 +163,11 @@ def beside(axis: Axis, x: float, y: float, text: str, colour: str = INK) -> Text
 def clipped(name: str) -> str:
     name = " ".join(str(name).split())
     return name if len(name) <= _LONGEST_NAME else f"{name[:15]}…{name[15 + 1 - _LONGEST_NAME :]}"
+
+
+def p_text(p: float) -> str:
+    """Formats a p-value, so that 1 / 1001 reads 0.001."""
+    return f"{p:.3f}" if p > 0.0009 else f"{p:.2g}"
 
 
 def signed(value: float, style: str = ".3g") -> str:

@@ -1,6 +1,7 @@
 """Maps, drawn as suits the inputs: slices of a volume, curves along a spectrum, or the strongest by name."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,7 @@ from mws.report.chart import (
     beside,
     name_axis,
     number_axis,
+    p_text,
     signed,
 )
 from mws.report.score_charts import MOST_OUTPUTS, output_key
@@ -39,8 +41,12 @@ _SENSITIVITY = (
     "cancel noise, so this does not locate the effect."
 )
 
+_two_decimals = functools.partial(signed, style=".2f")
+
 
 class MapCharts:
+    """Draws any of one result's maps in the one way that suits its inputs."""
+
     def __init__(self, result: "Result") -> None:
         self.result, self.layout = result, result.data.layout
         self.noun = _NOUNS[self.layout.kind]
@@ -64,7 +70,7 @@ class MapCharts:
         """Returns the maps of the first few targets or classes."""
         result, panels = self.result, Panels()
         if self.is_curve and not result.settings.center_groups:
-            line = Lines(*self._thinned(result.model.mean_example), GREY)
+            line = Lines(*self._curve(result.model.mean_example), GREY)
             y = number_axis("input", line.y)
             panels["mean"] = Chart("The mean example", "", self._x, y, [line], height=110, wide=True)
         for index, name in enumerate(result.model.output_names[:MOST_OUTPUTS]):
@@ -84,7 +90,7 @@ class MapCharts:
         for row, values in enumerate(images):
             peak = np.abs(values).argmax()
             heights = row - 0.42 * values / (abs(values[peak]) or 1)
-            marks.append(Lines(*self._thinned(heights), width=1.5 if self.is_curve else 0.6))
+            marks.append(Lines(*self._curve(heights), width=1.5 if self.is_curve else 0.6))
             if self.layout.names is not None and not self.is_curve:
                 texts.append(beside(x, self.places[peak], heights[peak], self.layout.names[peak]))
         caption += " Each has its own scale."
@@ -129,7 +135,7 @@ class MapCharts:
             x, y = self._x, number_axis("", values, 0)
             marks: list[Boxes | Lines | Dots] = [
                 Lines([x.start, x.end], 0, GREY, width=1),
-                Lines(*self._thinned(values), BLUE, width=1.8 if self.is_curve else 0.7),
+                Lines(*self._curve(values), BLUE, width=1.8 if self.is_curve else 0.7),
             ]
             if marked.any():
                 places = self.places[marked]
@@ -139,7 +145,7 @@ class MapCharts:
             return Chart(title, caption, x, y, marks, height=190, wide=True)
         strongest = np.argsort(-np.abs(values))[:_BARS]
         names = [self._name(column) + " *" * int(marked[column]) for column in strongest]
-        caption += " A star marks those." * bool(marked[strongest].any())
+        caption += " Stars mark them." * bool(marked[strongest].any())
         return bar_chart(title, caption, f"the {len(names)} largest values", names, values[strongest])
 
     def _peaks(self, index: int, name: str) -> Table:
@@ -150,13 +156,16 @@ class MapCharts:
             padded = np.pad(sizes, 1)
             sizes = sizes * (sizes >= np.maximum(padded[:-2], padded[2:]))
         order = np.argsort(-sizes)[: min(_PEAKS, max(1, np.count_nonzero(sizes)))]
-        columns = {"Pattern": ("pattern", ".3g"), "Split-half z": ("reproducible_z", ".1f")}
+        columns: dict[str, tuple[str, Callable[[float], str]]] = {
+            "Pattern": ("pattern", signed),
+            "Split-half z": ("reproducible_z", _two_decimals),
+        }
         if test:
-            columns |= {"r": ("correlation", ".2f"), "Corrected p": ("corrected_p", ".3g")}
+            columns |= {"r": ("correlation", _two_decimals), "Corrected p": ("corrected_p", p_text)}
         rows = [
             [
                 self._name(peak),
-                *(signed(maps[key].values[index, peak], style) for key, style in columns.values()),
+                *(style(maps[key].values[index, peak]) for key, style in columns.values()),
             ]
             for peak in (self.volume.peaks(ranked, _PEAKS) if self.volume else order)
         ]
@@ -164,7 +173,7 @@ class MapCharts:
             "Ranked by correlation with the target, r." if test else "Ranked by the size of the pattern."
         )
         first = "x, y, z (mm)" if self.volume else self.noun.capitalize()
-        return Table(f"Strongest {self.noun}s: {name}", caption, [first, *columns], rows)
+        return Table(f"Strongest {self.noun}s: {name}", caption, [first, *columns], rows, wide=True)
 
     def _name(self, column: int) -> str:
         if self.volume:
@@ -176,10 +185,14 @@ class MapCharts:
         label = f"{self.noun} number" if self.layout.axis is None else "position in the spectrum"
         return number_axis(label, self.places, margin=0, whole=self.layout.axis is None)
 
-    def _thinned(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Keeps the lowest and highest point of each bin, so that a long curve loses no peak."""
-        width = -(-len(values) // _CURVE_BINS)
-        bins = np.minimum(np.arange(width * _CURVE_BINS), len(values) - 1).reshape(-1, width)
-        extremes = np.column_stack([values[bins].argmin(axis=1), values[bins].argmax(axis=1)])
-        kept = np.unique(np.take_along_axis(bins, extremes, axis=1))
+    def _curve(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        kept = thinned(values)
         return self.places[kept], values[kept]
+
+
+def thinned(values: np.ndarray) -> np.ndarray:
+    """Returns the index of the lowest and highest value in each bin, so that a long curve loses no peak."""
+    width = -(-len(values) // _CURVE_BINS)
+    bins = np.minimum(np.arange(width * _CURVE_BINS), len(values) - 1).reshape(-1, width)
+    extremes = np.column_stack([values[bins].argmin(axis=1), values[bins].argmax(axis=1)])
+    return np.unique(np.take_along_axis(bins, extremes, axis=1))

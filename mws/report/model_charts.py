@@ -94,7 +94,7 @@ def elevation_panels(result: "Result") -> Panels:
         caption += " None stands out."
     y = number_axis("elevation, degrees", degrees, 0, margin=0.08)
     texts = [beside(x, distance[row], degrees[row], ids[row], RED) for row in suspects[:1]]
-    panels: Panels = {"elevations": Chart("Elevations", caption, x, y, marks, texts, 200, not len(suspects))}
+    panels: Panels = {"elevations": Chart("Elevations", caption, x, y, marks, texts, 200)}
     if len(suspects):
         rows = [
             [ids[row], f"{distance[row] / np.median(distance):.2g} ×", f"{degrees[row]:.1f}°"]
@@ -119,7 +119,7 @@ def committee_panels(result: "Result") -> Panels:
     terms = [member.kind for member in members] + [t for member in members for t in member.view.split(", ")]
     rows = [[term, TERMS.get(term, "")] for term in dict.fromkeys(terms)]
     panels: Panels = {
-        "committee": bar_chart("Members", caption, "% of the blend", names, shares[order]),
+        "committee": bar_chart("Members", caption, "% of the blend", names, shares[order], BLUE),
         "terms": Table("Nets and preprocessings", "", [], rows, numeric=False),
     }
     if member := next((member for member in members if member.pruning), None):

@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from mws.data.summary import format_summary
-from mws.report.chart import Chart, signed
+from mws.report.chart import Chart, p_text, signed
 from mws.report.sections import report_sections
 from mws.study.evaluation import INTERVAL_LEVEL
 from mws.study.folds import INNER_FOLDS
@@ -56,6 +56,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "kind": lambda value: type(value).__name__,
+        "p_text": p_text,
         "path": _path,
         "png": _png,
         "signed": signed,

@@ -20,6 +20,7 @@ from mws.report.chart import (
     beside,
     name_axis,
     number_axis,
+    p_text,
     signed,
 )
 from mws.report.summary import score_rows
@@ -45,7 +46,7 @@ def score_panels(result: "Result") -> Panels:
         for index, name in enumerate(names[:MOST_OUTPUTS]):
             panels[output_key("predictions", index)] = _predictions(result, index, name)
     else:
-        panels["confusion"] = _confusion(result, result.model.classes)
+        panels |= _confusion(result, result.model.classes)
     panels["baselines"] = _baselines(result)
     if result.permutation:
         panels["null"] = _null(result)
@@ -71,7 +72,7 @@ def _predictions(result: "Result", index: int, name: str) -> Chart:
     return Chart(f"Held-out predictions of {name}", caption, number_axis(name, truth), y, marks)
 
 
-def _confusion(result: "Result", classes: np.ndarray) -> Chart:
+def _confusion(result: "Result", classes: np.ndarray) -> Panels:
     codes = {label: code for code, label in enumerate(classes.tolist())}
     counts = np.zeros((len(classes),) * 2, int)
     pairs = np.asarray(result.data.y), result.predictions
@@ -93,7 +94,15 @@ def _confusion(result: "Result", classes: np.ndarray) -> Chart:
     x, y = (axis._replace(ticks=axis.ticks[::every]) for axis in (x, y))
     caption = "Held-out examples by true and predicted class. Darker cells hold more of their row."
     height = int(np.clip(26 * len(names), 200, 340))
-    return Chart("Confusion matrix", caption, x, y, [boxes], texts if every == 1 else [], height)
+    panels: Panels = {
+        "confusion": Chart("Confusion matrix", caption, x, y, [boxes], texts * (every == 1), height)
+    }
+    mistakes = [(row, column) for row, column in zip(rows, columns, strict=True) if row != column]
+    if every > 1 and mistakes:  # the matrix has no room for names and counts
+        commonest = sorted(mistakes, key=lambda cell: -counts[cell])[:_MOST_NAMED_CLASSES]
+        cells = [[f"{names[row]} → {names[column]}", str(counts[row, column])] for row, column in commonest]
+        panels["mistakes"] = Table("The commonest mistakes", "", ["True → predicted", "Examples"], cells)
+    return panels
 
 
 def _baselines(result: "Result") -> Chart:
@@ -117,8 +126,10 @@ def _null(result: "Result") -> Chart:
     test = result.permutation
     assert test is not None
     of = "" if result.model.classes is None else " of the class indicators"
-    x = number_axis(f"held-out R²{of}", test.null, test.observed)
-    counts, edges = np.histogram(test.null, 70, (x.start, x.end))
+    # A few permutations fit disastrously, and would squeeze the rest into one bar.
+    null = np.maximum(test.null, min(test.observed, np.quantile(test.null, 0.01, method="lower")))
+    x = number_axis(f"held-out R²{of}", null, test.observed)
+    counts, edges = np.histogram(null, 70, (x.start, x.end))
     top = 1.15 * counts.max()
     marks: list[Boxes | Lines] = [
         Boxes(edges[:-1], edges[1:], 0, counts, GREY, "permuted labels"),
@@ -127,8 +138,9 @@ def _null(result: "Result") -> Chart:
     caption = (
         f"The score of {test.model}, tuned again for each of {len(test.null):,} permutations {test.scheme}."
     )
+    caption += " The first bar includes all lower scores." * bool((null > test.null).any())
     y = number_axis("permutations", 0, top, margin=0, whole=True)
-    label = beside(x, test.observed, 0.93 * top, f"p = {test.p_value:.3g}")
+    label = beside(x, test.observed, 0.93 * top, f"p = {p_text(test.p_value)}")
     return Chart("Could it be chance?", caption, x, y, marks, [label], height=200)
 
 
@@ -145,4 +157,10 @@ def _metrics(result: "Result") -> Table:
         for name, r2, error, coverage in zip(result.model.output_names, *columns, strict=True)
     ]
     caption = "RMSE is in the target's units. Coverage is the share of targets inside their 90% intervals."
-    return Table("Held-out scores", caption, ["Target", "R²", "RMSE", "Coverage"], rows)
+    header = ["Target", "R²", "RMSE", "Coverage"]
+    if len(rows) == 1:
+        header, rows = (
+            ["Measure", "Value"],
+            [list(pair) for pair in zip(header[1:], rows[0][1:], strict=True)],
+        )
+    return Table("Held-out scores", caption, header, rows)

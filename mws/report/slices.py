@@ -34,17 +34,17 @@ class Volume:
         self.voxels = np.empty((layout.size, 3), int)
         self.voxels[inputs[inputs >= 0]] = np.argwhere(inputs >= 0)
 
-        shown = self.voxels[mean != 0] if mean.any() else self.voxels
+        inside = (mean != 0) | ~mean.any()  # unmasked background is zero in every scan
+        shown = self.voxels[inside]
         self._corner, extent = shown.min(axis=0), np.ptp(shown, axis=0) + 1
         self._box = tuple(map(slice, self._corner, self._corner + extent))
         self._inputs = inputs
         self.axis = 2 - int(np.argmin(extent[::-1])) if extent.min() < _THINNEST else 2
         sizes = affines.voxel_sizes(self.affine)
         width, height = np.delete(extent * np.where(sizes > 0, sizes, 1), self.axis)
-        self._aspect = float(width / height)
+        self._aspect = float(np.clip(width / height, 0.3, 8))  # a line of voxels is widened
         low, high = np.percentile(mean, [1, 99])
-        self._grey = 30 + 130 * np.clip((mean - low) / (high - low or 1), 0, 1) * (mean != 0)
-        self._grey = self._grey * (mean != 0) if mean.any() else self._grey + 40
+        self._grey = (45 + 115 * np.clip((mean - low) / (high - low or 1), 0, 1)) * inside
 
     def position(self, index: int) -> np.ndarray:
         """Returns an input's place in mm."""
