@@ -37,11 +37,14 @@ def joined(model: Model, x: Any, y: Any = None, groups: Any = None, confounds: A
         raise InputError(
             f"Give the model's confounds for the new examples: {listing(list(old.confounds)) or 'none'}."
         )
+    y = _alike("target", old.y, new.y)
+    if model.classes is not None and model.classes.dtype.kind in "biu" and (y != y.astype(int)).any():
+        raise InputError("The model predicts classes, but the new target has fractions. Check --target.")
     numbers = np.arange(len(rows)) + len(old.ids) + 1
     return dataclasses.replace(
         old,
         x=np.concatenate([np.asarray(old.x), rows]),
-        y=_alike("target", old.y, new.y),
+        y=y,
         groups=None if old.groups is None or new.groups is None else np.concatenate([old.groups, new.groups]),
         ids=np.concatenate([old.ids, x.ids if isinstance(x, Dataset) else numbers.astype(str)]),
         confounds={name: _alike(name, values, new.confounds[name]) for name, values in old.confounds.items()},

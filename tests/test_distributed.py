@@ -127,6 +127,13 @@ def test_a_process_that_dies_ends_the_job_with_no_output(launch, failure, status
     assert "Folds" in logs[0] and not list(Path().glob("run*"))
 
 
+def test_processes_with_different_data_refuse_to_start(launch, study):
+    np.savez("stale.npz", **study | {"x": study["x"] + np.eye(30, 9001, 9000)})
+    statuses, logs = launch(WORKER, "import sys; sys.argv[2] = 'stale.npz'" + WORKER)
+    assert 0 not in statuses and "differ in their data" in "".join(logs)
+    assert not list(Path().glob("run*"))
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [(["--processes=2"], "needs both"), (["--processes=2", "--process-id=2"], "Cannot join")],

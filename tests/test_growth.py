@@ -62,6 +62,13 @@ def test_a_new_class_is_learned_and_pointed_out():
     assert joined(model, X[18], 1).y[-1] == "1"
 
 
+def test_measurements_do_not_become_classes():
+    model = linear(X[:18], Y[:18] > 0)
+    assert joined(model, X[18], 1).y.dtype == bool
+    with pytest.raises(mws.InputError, match="fractions"):
+        model.update(X[18:], Y[18:])
+
+
 def test_the_task_stays_as_it_was():
     model = linear(X[:18], np.sign(Y[:18]), task="regression")
     assert model.update(X[18:], np.sign(Y[18:])).task == "regression"

@@ -1,5 +1,6 @@
 """What `mws predict` and `mws update` share: a model, new examples for it, and an output that is neither."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -41,7 +42,10 @@ def read_model_and_examples(
     if learn:
         needed["target"] = model.target_names
     options = needed | given_fields(values, ReadOptions)
-    return model, read_new(paths[1:], model.layout, impute=model.cleaning.fill is not None, **options)
+    data = read_new(paths[1:], model.layout, impute=model.cleaning.fill is not None, **options)
+    if model.cleaning.center_groups and data.groups is None:
+        raise InputError("This model centres each group. Name the column of the new groups with --groups.")
+    return model, data
 
 
 def refuse_inputs(values: flags.FlagValues, paths: Sequence[str]) -> None:
@@ -52,6 +56,9 @@ def refuse_inputs(values: flags.FlagValues, paths: Sequence[str]) -> None:
     if not out.exists():
         return
     named = [Path(path) for path in (values.labels, values.images) if path]
-    for path in [*named, *(Path(one) for many in paths for one in expand(many))]:
+    for many in paths:
+        with contextlib.suppress(InputError):  # reading will say what is wrong with it
+            named += expand(many)
+    for path in named:
         if path.exists() and out.samefile(path):
             raise InputError(f"--out names {out}, which is an input. Choose another file.")

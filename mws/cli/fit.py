@@ -7,7 +7,7 @@ from absl import flags
 
 from mws.cli.check import describe_study, format_study
 from mws.cli.flags import define_fields, define_output, given_fields, one_table
-from mws.cli.runtime import cache_compilations, cluster, define_cluster
+from mws.cli.runtime import cache_compilations, cluster, define_cluster, require_same_job
 from mws.data.options import ReadOptions
 from mws.errors import InputError
 from mws.report.folder import check_folder
@@ -39,6 +39,7 @@ def analyse(values: flags.FlagValues, settings: Settings, table: str | Path, opt
         raise InputError(summary["cannot_fit"])
     cache_compilations()
     with cluster(values) as writes:
+        require_same_job(data, settings)
         if writes:
             print(format_study(summary), end="\n\n", flush=True)
 

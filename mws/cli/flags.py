@@ -1,6 +1,7 @@
 """absl flags, made from the fields of the settings classes."""
 
 import dataclasses
+import os
 import re
 import textwrap
 from collections.abc import Collection
@@ -49,8 +50,12 @@ def parse(values: flags.FlagValues, arguments: list[str], command: str) -> list[
         paths = values([command, *dashed])[1:]
     except flags.Error as error:
         raise InputError(f"{str(error).rstrip('.')}. See mws {command} --help.") from error
-    if "out" in values and not values.out:
-        raise InputError(f"--out is missing. {values['out'].help}")
+    if "groups" in values and values["groups"].present > 1:
+        raise InputError("--groups takes one column. Give the one whose groups contain the others.")
+    if "out" in values:
+        if not values.out:
+            raise InputError(f"--out is missing. {values['out'].help}")
+        values.out = os.path.expanduser(values.out)  # noqa: PTH111 (a shell leaves --out=~/run as it is)
     return paths
 
 

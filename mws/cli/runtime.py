@@ -5,11 +5,17 @@ import os
 import re
 import sys
 import traceback
+import zlib
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from absl import flags
 
 from mws.errors import InputError
+from mws.settings import Settings
+
+if TYPE_CHECKING:
+    from mws.data.dataset import Dataset
 
 _HEARTBEAT_SECONDS = 20  # a process that is silent for this long ends the job
 _WRITING_SECONDS = 24 * 3600  # how long the others wait for process 0 to write the run
@@ -57,6 +63,24 @@ def cluster(values: flags.FlagValues) -> Iterator[bool]:
         expected = isinstance(error, InputError)
         print(f"mws: {error}" if expected else traceback.format_exc(), file=sys.stderr, flush=True)
         os._exit(2 if expected else 1)
+
+
+def require_same_job(data: "Dataset", settings: Settings) -> None:
+    """Processes that read different files would add up their shares of them without noticing."""
+    import jax
+
+    from mws.compute.devices import gather
+    from mws.compute.precision import working_dtype
+    from mws.data.matrix import column_blocks
+
+    if jax.process_count() == 1:
+        return
+    labels = [each.tolist() for each in (data.y, data.groups, *data.confounds.values()) if each is not None]
+    checksum = zlib.crc32(repr((settings, working_dtype(), data.x.shape, labels)).encode())
+    for _, block in column_blocks(data.x):
+        checksum = zlib.crc32(block.tobytes(), checksum)
+    if len(set(gather(checksum))) > 1:
+        raise InputError("The processes differ in their data or flags. Give all the same files and command.")
 
 
 def _join(address: str, count: int | None, index: int | None) -> int:

@@ -39,6 +39,7 @@ def test_every_flag_is_documented(cli, command):
         (["fit", "TABLE", "--target", "protein", "--out", "run"], "protein"),
         ([*FIT, "--gruops", "batch"], "gruops"),
         ([*FIT, "--groups"], "groups"),
+        ([*FIT, "--groups=batch", "--groups=kind"], "one column"),
         ([*FIT, "--method", "forest"], "committee"),
         ([*FIT, "--permutations", "many"], "permutations"),
         ([*FIT, "--permutations", "-1"], "zero or more"),

@@ -117,6 +117,12 @@ def test_other_files_are_not_replaced_by_accident(cli, refused, run, table):
     assert mine.read_text().startswith("id,prediction")
 
 
+def test_a_tilde_in_out_is_the_home_folder(cli, run, table, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    cli("predict", run / "model.npz", table, "--out=~/new.csv")
+    assert (tmp_path / "home" / "new.csv").is_file()
+
+
 def test_update_matches_a_refit_without_the_original_files(cli, table, study, x):
     options = {"target": "fat", "groups": "batch", "confounds": "age"}
     write_table("first.csv", rows_of(study, slice(18)))
