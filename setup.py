@@ -23,7 +23,7 @@ setup(
         "chex>=0.1.90",
         "jax>=0.10.2",
         "jaxlib>=0.10.2",
-        "numpy>=2.0",
+        "numpy>=2.2",
         "optax>=0.2.6",
         # Reading users' files.
         "chardet>=7.8",

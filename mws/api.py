@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mws.compute.lazy import per_column
+from mws.compute.lazy import column_means
 from mws.compute.precision import host_precision
 from mws.compute.workers import blas_threads_for
 from mws.data.arrays import from_arrays
@@ -86,7 +86,7 @@ def _fit_all(data: Dataset, design: Design, settings: Settings) -> tuple[Model, 
         raw = fold.metric("raw")
         units = design.units if settings.new_examples_from == "new" else design.copies
         calibration = calibrate(raw.gram / raw.view.scale[0] ** 2, units)
-    mean = per_column(lambda block: block.mean(axis=0), fold.x)
+    mean = column_means(fold.x)
     model = Model(
         committee, cleaning, data.layout, settings, design.classes, data.target_names, mean, data, calibration
     )

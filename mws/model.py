@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mws.compute.blocks import Columns, read_block
-from mws.compute.lazy import held_if_small, per_column, some_columns, spread
+from mws.compute.lazy import column_means, held_if_small, some_columns, spread
 from mws.compute.projection import back_project, cross_gram
 from mws.data.dataset import Dataset
 from mws.data.layout import Layout
@@ -61,6 +61,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.settings.method}, {self.task} of {', '.join(self.target_names)}, {self.layout})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves the cached views behind when scikit-learn or joblib copies a model."""
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def predict(self, x: Any, **known: Any) -> np.ndarray:
         """Returns values (new,) or (new, targets), or the original labels."""
@@ -155,10 +159,15 @@ class Model:
         rows = view.of(self._transformed[view.transform])
         paths = [] if member.linear is None else [member.linear]
         paths += [member.hidden.gammas] if member.hidden else []
-        weights = Weights(
-            back_project(np.hstack(paths).T, rows), per_column(lambda block: block.mean(axis=0), rows)
-        )
-        selectors = np.split(np.eye(len(weights.images)), [paths[0].shape[1]], axis=1)[: len(paths)]
+        coefficients = np.hstack(paths)
+        # A bottleneck's many units share a few vectors, and only those are kept.
+        lengths = np.linalg.norm(coefficients, axis=0) + np.finfo(float).tiny
+        basis, sizes, mixing = np.linalg.svd(coefficients / lengths, full_matrices=False)
+        kept = sizes > 1e-13 * sizes[0]
+        weights = Weights(back_project(basis.T[kept], rows), column_means(rows))
+        selectors = np.split((sizes[:, None] * mixing * lengths)[kept], [paths[0].shape[1]], axis=1)[
+            : len(paths)
+        ]
         member = member._replace(
             linear=None if member.linear is None else selectors[0],
             hidden=member.hidden and member.hidden._replace(gammas=selectors[-1]),

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from mws.compute.precision import host_precision
@@ -144,9 +145,10 @@ class Result(Evaluation):
         member = self.model.committee.members[0]
         assert member.hidden is not None
         with host_precision():
-            basis = np.asarray(
-                virtual_basis(member.hidden.gammas.T, self.problem.fold.metric(member.view).gram).basis
+            gammas, gram = map(
+                jnp.asarray, (member.hidden.gammas.T, self.problem.fold.metric(member.view).gram)
             )
+            basis = np.asarray(virtual_basis(gammas, gram).basis)
         return Map(
             self.model.hidden_images(basis, member.view), [f"basis {k + 1}" for k in range(len(basis))]
         )

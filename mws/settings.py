@@ -10,7 +10,7 @@ METHODS = ("committee", "linear", "network", "pruned", "bottleneck")
 VIEWS = ("standardised", "raw", "snv", "slope", "curvature", "arcsinh", "snv_noise", "slope_noise", "ssm")
 MEMBERS = (
     *("linear", "network", "free_network", "reweighted", "wide", "local", "rough", "whitened", "adaptive"),
-    *("robust", "pruned", "bottleneck"),
+    *("selective", "robust", "pruned", "bottleneck"),
 )
 
 

@@ -60,6 +60,10 @@ def per_column(function: Callable[[np.ndarray], np.ndarray], x: Columns, center:
     return np.concatenate(list(map_blocks(lambda columns: function(read_block(x, columns, center)), x)), -1)
 
 
+def column_means(x: Columns) -> np.ndarray:
+    return per_column(lambda block: block.mean(axis=0), x)
+
+
 def row_means(function: Callable[[np.ndarray], np.ndarray], x: Columns) -> np.ndarray:
     """Returns each example's mean of `function(block)`, shape (examples, 1)."""
     sums = map_blocks(lambda columns: function(read_block(x, columns)).sum(axis=1, keepdims=True), x)

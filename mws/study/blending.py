@@ -6,8 +6,8 @@ from scipy.optimize import minimize, nnls
 from mws.study.design import class_scores
 from mws.study.fitted import softmax
 
-_EVENNESS = 0.2  # the ridge on the weights, in units of the best member's squared error
-_TYPICAL = 1.5  # an example missed by more than this many median errors counts linearly, not squared
+_EVENNESS = 0.15  # the ridge on the weights, in units of the best member's squared error
+_TYPICAL = 1.2  # an example missed by more than this many median errors counts linearly, not squared
 _OFFSET_SPREAD = 0.1
 
 

@@ -15,7 +15,7 @@ from mws.study.views import Fold
 
 
 def fit_committee(fold: Fold, design: Design, settings: Settings) -> tuple[Committee, np.ndarray]:
-    """Fits the fold's training rows. Returns the committee, and its outputs (examples, outputs) for all rows."""
+    """Fits the fold's training rows. Returns the committee and its outputs (examples, outputs)."""
     problem = make_problem(fold, design, settings.seed)
     candidates = train_candidates(problem, settings)
     residuals = np.array([candidate.held_out for candidate in candidates]) - problem.targets
@@ -25,8 +25,8 @@ def fit_committee(fold: Fold, design: Design, settings: Settings) -> tuple[Commi
         held_out_residuals(residuals, problem.inner, problem.is_classification, single) * problem.target_scale
     )
 
-    used = weights.any(axis=1)
-    chosen = [candidate for candidate, is_used in zip(candidates, used, strict=True) if is_used]
+    used = np.flatnonzero(weights.sum(axis=1))
+    chosen = [candidates[index] for index in used]
     metrics = {each.member.view: each.own_metric or fold.metric(each.member.view) for each in chosen}
     committee = Committee(
         members=tuple(candidate.member for candidate in chosen),

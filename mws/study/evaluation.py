@@ -85,16 +85,15 @@ def _test_fold(
     ridge = _permuted_ridge(problem, design, orders[:1] if settings.permute_full_model else orders)
     outputs = {
         "model": fitted[fold.test],
-        "chance": np.tile(problem.target_mean, (len(fold.test), 1)),
         "ridge": ridge[:, 0],
         "pls": baselines.pls_predictions(problem),
     }
     if data.confounds:
-        alone = baselines.confound_fold(cleaning, data.confounds, train)
-        confounded = (
-            alone and _permuted_ridge(dataclasses.replace(problem, fold=alone), design, orders[:1])[:, 0]
-        )
-        outputs["confounds"] = outputs["chance"] if confounded is None else confounded
+        outputs["confounds"] = np.tile(problem.target_mean, (len(fold.test), 1))
+        if alone := baselines.confound_fold(cleaning, data.confounds, train):
+            outputs["confounds"] = _permuted_ridge(
+                dataclasses.replace(problem, fold=alone), design, orders[:1]
+            )[:, 0]
     if design.classes is None:
         outputs["radius"] = np.tile(interval_radius(committee, INTERVAL_LEVEL), (len(fold.test), 1))
     else:
@@ -126,9 +125,7 @@ def _summarise(
 ) -> Evaluation:
     radius, model = outputs.pop("radius", None), outputs["model"]
     # A fold's own mean or majority leans against the rows that it lacks, which would flatter any model.
-    constant = np.tile(design.targets.mean(axis=0), (len(folds), 1))
-    if design.classes is not None:
-        outputs["chance"] = class_scores(constant)
+    outputs = {"chance": np.tile(design.targets.mean(axis=0), (len(folds), 1)), **outputs}
     losses = {name: scores.losses(design, values) for name, values in outputs.items()}
     estimates = {name: scores.score(design, loss) for name, loss in losses.items()}
     ours = estimates.pop("model")
@@ -140,7 +137,7 @@ def _summarise(
         interval=(ours.low, ours.high),
         baselines={name: estimate.value for name, estimate in estimates.items()},
         baseline_intervals={name: (estimate.low, estimate.high) for name, estimate in estimates.items()},
-        gain_over_chance=scores.mean_of(scores.losses(design, constant) - losses["model"], design.units),
+        gain_over_chance=scores.mean_of(losses["chance"] - losses["model"], design.units),
         gain_over_ridge=scores.mean_of(losses["ridge"] - losses["model"], design.units),
         metrics=scores.other_metrics(design, model, radius),
         predictions=model.reshape(shape) if design.classes is None else design.classes[model.argmax(axis=1)],

@@ -48,7 +48,9 @@ class Cache:
 class Fold:
     """Everything here is learned from the rows `train` alone, and none of it from labels."""
 
-    def __init__(self, x: Columns, train: np.ndarray, ordered: bool = False, parent: "Fold | None" = None):
+    def __init__(
+        self, x: Columns, train: np.ndarray, ordered: bool = False, parent: "Fold | None" = None
+    ) -> None:
         """`ordered` inputs may be a curve. A `parent` on the same `x` lends what no training set changes."""
         self.x, self.train, self.ordered = x, train, ordered
         self.test = np.setdiff1d(np.arange(x.shape[0]), train)

@@ -5,12 +5,14 @@ import numpy as np
 
 from mws.core.network import Network, forward
 from mws.core.recipe import fit_pruned
+from mws.core.ridge import matmul
 from mws.study.fitted import Hidden, Member, Pruning
 from mws.study.folds import deal
 from mws.study.members.candidate import Candidate, Components, leading_components
 from mws.study.problem import Problem, compiled
 
 COMPONENTS = 64
+_SPARE_DIRECTIONS = 4  # what a bottleneck keeps beyond one for each output
 
 
 @compiled
@@ -26,10 +28,15 @@ def _prune(
 
 @compiled
 def _compress(seed: jax.Array, coordinates: jax.Array, targets: jax.Array, masks: jax.Array) -> tuple:
-    from mws.bottleneck.recipe import fit_bottleneck  # it imports optax, which other methods do without
+    # These import optax, which the other methods do without.
+    from mws.bottleneck.basis import virtual_basis
+    from mws.bottleneck.recipe import fit_bottleneck
 
     def fit(mask: jax.Array) -> tuple:
         network = fit_bottleneck(jax.random.key(seed), coordinates, targets, mask)
+        rank = min(targets.shape[1] + _SPARE_DIRECTIONS, len(network.hidden_bias))
+        mixing, basis, _ = virtual_basis(network.hidden_weights, coordinates * mask[:, None], rank=rank)
+        network = network._replace(hidden_weights=matmul(mixing, basis))
         return network, forward(network, coordinates)
 
     return jax.lax.map(fit, masks)
@@ -57,7 +64,7 @@ def bottleneck(problem: Problem, view: str) -> list[Candidate]:
 
 def _arguments(problem: Problem, view: str) -> tuple[Components, tuple]:
     values, projection, coordinates = leading_components(problem, view, COMPONENTS)
-    rms = np.sqrt(np.sum(coordinates**2) / (len(coordinates) * max(1, np.count_nonzero(values)))) or 1
+    rms = np.sqrt(np.sum(coordinates**2) / (len(coordinates) * max(1, int(np.count_nonzero(values))))) or 1
     padded = problem.pad(coordinates / rms), problem.pad(problem.targets), problem.refit_masks
     return Components(values, projection / rms, coordinates / rms), (np.uint32(problem.seed % 2**32), *padded)
 

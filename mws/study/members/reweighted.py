@@ -1,8 +1,10 @@
-"""Nets for sparse signals: weigh each input by the size of its ridge coefficient, and fit again.
+"""Nets for sparse signals: weigh each input by its relevance, and fit again.
 
-The weights come from labels, so each inner refit learns its own. One pass over the data ranks the inputs
+Relevance comes from labels, so each inner refit learns its own. One pass over the data ranks the inputs
 for all refits, and only the strongest are read again.
 """
+
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -16,7 +18,8 @@ from mws.study.members.kernels import intercept, wide_gram
 from mws.study.problem import Problem, compiled, diagonalise
 
 STRONGEST = 2048
-ROUNDS = 2
+_ROUNDS = 3
+_COVARIANCE_POWER = 6
 _SHARPNESS = 0.05
 
 
@@ -26,41 +29,64 @@ def _ridge_path(basis: ridge.Basis, targets: jax.Array) -> jax.Array:
 
 
 def reweighted(problem: Problem, view: str) -> list[Candidate]:
-    fold, base, masks = problem.fold, problem.fold.metric(view), problem.refit_masks
+    """Relevance is the size of an input's ridge coefficient, refined over a few rounds."""
     decay = problem.shared_decay(view)
+    return _fit_relevant(problem, view, "reweighted", lambda *rows: problem.solve(*rows, decay), 1, _ROUNDS)
 
-    def coefficients(gram: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return problem.solve(gram, mask, decay).T
+
+def selective(problem: Problem, view: str) -> list[Candidate]:
+    """Relevance is a high power of an input's own covariance with the targets: a soft univariate filter."""
+
+    def centred_targets(_: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        seen = problem.unpad(mask) > 0
+        return seen[:, None] * (problem.targets - problem.targets[seen].mean(axis=0))
+
+    return _fit_relevant(problem, view, "selected", centred_targets, _COVARIANCE_POWER, 1)
+
+
+def _fit_relevant(
+    problem: Problem,
+    view: str,
+    suffix: str,
+    coefficients: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    power: int,
+    rounds: int,
+) -> list[Candidate]:
+    """`coefficients(gram, mask)` gives the (train, outputs) whose images rank the inputs."""
+    fold, base, masks = problem.fold, problem.fold.metric(view), problem.refit_masks
 
     def sizes(images: np.ndarray, _: object = None) -> np.ndarray:
         return np.sqrt(np.square(images).reshape(-1, problem.targets.shape[1], images.shape[1]).sum(axis=1))
 
-    first = np.concatenate([coefficients(base.gram, mask) for mask in masks])
-    importances = back_project(first, fold.training_rows(base.view), summarise=sizes)
-    count = min(STRONGEST, importances.shape[1])
-    strongest = np.sort(np.argpartition(-importances, count - 1, axis=1)[:, :count], axis=1)
+    first = np.concatenate([coefficients(base.gram, mask).T for mask in masks])
+    relevances = back_project(first, fold.training_rows(base.view), summarise=sizes)
+    count = min(STRONGEST, relevances.shape[1])
+    strongest = np.sort(np.argpartition(-relevances, count - 1, axis=1)[:, :count], axis=1)
     needed = np.unique(strongest)
-    inputs = read_block(base.view.of(fold.transformed(base.view.transform)), needed)
-    inputs -= inputs[fold.train].mean(axis=0)
+    inputs = read_block(base.view.of(fold.transformed(base.view.transform)), needed).T.copy()
+    inputs -= inputs[:, fold.train].mean(axis=1, keepdims=True)
+    training_inputs = inputs[:, fold.train]
 
     grams = []
-    for mask, importance, columns in zip(masks, importances, strongest, strict=True):
-        chosen = inputs[:, np.searchsorted(needed, columns)]
-        rows = chosen[fold.train]
-        variances = rows[problem.unpad(mask) > 0].var(axis=0)
-        weights = importance[columns]
-        for remaining in reversed(range(ROUNDS)):
-            weights = weights / (weights @ variances or 1)
-            scaled = rows * np.sqrt(weights)
-            gram = scaled @ scaled.T
+    for mask, relevance, columns in zip(masks, relevances, strongest, strict=True):
+        chosen = training_inputs[np.searchsorted(needed, columns)]
+        shares = problem.unpad(mask / mask.sum())
+        variances = np.square(chosen) @ shares - np.square(chosen @ shares)
+        weights = (relevance[columns] / (relevance.max() or 1)) ** power
+        for remaining in reversed(range(rounds)):
+            weights = weights / max(weights @ variances, 1e-100)
+            scaled = chosen * np.sqrt(weights)[:, None]
+            gram = scaled.T @ scaled
             if remaining:
-                weights = weights * sizes(coefficients(gram, mask) @ rows)[0]
+                weights = weights * sizes((chosen @ coefficients(gram, mask)).T)[0]
         grams.append(gram)
 
-    scaled = chosen * np.sqrt(weights)  # the last refit has all the training rows
+    scaled = (
+        inputs[np.searchsorted(needed, columns)] * np.sqrt(weights)[:, None]
+    )  # the last refit has all rows
     scale = base.view.scale[columns] * np.sqrt(weights)
-    own = fold.metric_from(scaled @ scaled.T, base.view.transform, scale, columns)
-    name = f"{view}, reweighted"
+    own = fold.metric_from(scaled.T @ scaled, base.view.transform, scale, columns)
+    name = f"{view}, {suffix}"
     linear, bias, held_out = _tune(problem, grams)
     wide, wide_bias, wide_held_out = _tune(problem, [wide_gram(gram, _SHARPNESS) for gram in grams])
     return [
