@@ -44,7 +44,7 @@ def simulate(
         smooth = ndimage.gaussian_filter1d(rng.standard_normal((count, INPUTS)), 2, mode="wrap")
         return smooth * (4 * np.sqrt(np.pi)) ** 0.5  # unit variance
 
-    y = rng.standard_normal(examples // size)[subjects]
+    y: np.ndarray = rng.standard_normal(examples // size)[subjects]
     if design == "within-subject":
         y = 0.6 * y + 0.8 * rng.standard_normal(examples)
     if classes:
@@ -85,7 +85,7 @@ def trials(count: int, effect: float) -> dict[str, np.ndarray]:
 
 def rates(table: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
     """Returns how often each event occurs in each design."""
-    events = {
+    events: dict[str, np.ndarray] = {
         "p_below_0.05": table["p_value"] < SIGNIFICANCE,
         "p_at_most_0.05": table["p_value"] <= SIGNIFICANCE,
         "any_significant_input": table["least_corrected_p"] <= SIGNIFICANCE,

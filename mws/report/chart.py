@@ -9,16 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-BLUE, ORANGE, GREEN, RED, GREY, PALE, INK = (
-    "#2b6cb0",
-    "#dd7a1f",
-    "#2f8f6b",
-    "#c0392b",
-    "#8793a1",
-    "#c9d2dc",
-    "#1d2733",
-)
-_LONGEST_NAME = 32
+from mws.report.colours import BLUE, INK
 
 
 class Axis(NamedTuple):
@@ -121,55 +112,3 @@ class Table(NamedTuple):
 
 
 Panels = dict[str, Chart | Slices | Table]
-
-
-def number_axis(label: str, *values: Any, margin: float = 0.05, whole: bool = False) -> Axis:
-    """Returns an axis that holds all the values, with round ticks."""
-    known = np.concatenate([np.ravel(part) for part in values]).astype(float)
-    known = known[np.isfinite(known)]
-    low, high = float(known.min()), float(known.max())
-    if high - low <= 1e-12 * abs(high):
-        low, high = low - (abs(low) or 1), high + (abs(high) or 1)
-    start, end = low - margin * (high - low), high + margin * (high - low)
-    steps = 10 ** np.floor(np.log10((end - start) / 6)) * np.array([1, 2, 5, 10])
-    step = max(steps[np.argmax(steps >= (end - start) / 6)], whole)
-    ticks = step * np.arange(np.ceil(start / step - 1e-9), np.floor(end / step + 1e-9) + 1) + 0.0
-    return Axis(label, start, end, [(tick, f"{tick:,.10g}".replace("-", "−")) for tick in ticks], grid=True)
-
-
-def name_axis(label: str, names: Sequence[str], downwards: bool = True) -> Axis:
-    """Returns an axis with the names at 0, 1, ..."""
-    ends = (-0.5, len(names) - 0.5)[:: -1 if downwards else 1]
-    return Axis(label, *ends, list(enumerate(map(clipped, names))))
-
-
-def bar_chart(
-    title: str, caption: str, label: str, names: Sequence[str], values: np.ndarray, colour: str = RED
-) -> Chart:
-    """Returns a bar for each name: in `colour` above zero, and blue below it."""
-    rows, x = np.arange(len(values)), number_axis(label, values, 0, margin=0.02)
-    marks = [
-        Boxes(0, values[chosen], rows[chosen] - 0.34, rows[chosen] + 0.34, fill)
-        for chosen, fill in ((values > 0, colour), (values < 0, BLUE))
-    ]
-    return Chart(title, caption, x, name_axis("", names), marks, height=24 * len(values))
-
-
-def beside(axis: Axis, x: float, y: float, text: str, colour: str = INK) -> Text:
-    """Returns a point's label, on the side that has more room."""
-    return Text(x, y, clipped(text), "right" if axis.percent(x) > 50 else "left", colour)
-
-
-def clipped(name: str) -> str:
-    name = " ".join(str(name).split())
-    return name if len(name) <= _LONGEST_NAME else f"{name[:15]}…{name[15 + 1 - _LONGEST_NAME :]}"
-
-
-def p_text(p: float) -> str:
-    """Formats a p-value, so that 1 / 1001 reads 0.001."""
-    return f"{p:.3f}" if p > 0.0009 else f"{p:.2g}"
-
-
-def signed(value: float, style: str = ".3g") -> str:
-    """Formats a number with a true minus sign."""
-    return format(value + 0.0, style).replace("-", "−")

@@ -14,6 +14,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
 from matplotlib.figure import Figure
 
 from mws.report.chart import Boxes, Chart, Dots, Lines, Slices
+from mws.report.labels import encodable
 from mws.report.sections import report_sections
 
 if TYPE_CHECKING:
@@ -40,11 +41,11 @@ def draw_figures(result: "Result") -> dict[str, Figure]:
 
 def draw(panel: Chart | Slices) -> Figure:
     figure = _draw_chart(panel) if isinstance(panel, Chart) else _draw_slices(panel)
-    figure.suptitle(textwrap.fill(panel.title, 50), fontweight="bold")
+    figure.suptitle(textwrap.fill(panel.title, 50))
     figure.set_label(panel.caption)
     fallbacks = sorted(set(_CJK_FONTS) & set(font_manager.get_font_names()))
     for text in figure.findobj(matplotlib.text.Text):  # names come from the user, and are not mathtext
-        plain = text.get_text().encode("utf-8", "backslashreplace").decode()
+        plain = encodable(text.get_text())
         text.set(text=plain, parse_math=False, usetex=False, fontfamily=[*text.get_fontfamily(), *fallbacks])
     return figure
 
@@ -55,8 +56,8 @@ def _draw_chart(chart: Chart) -> Figure:
     artists = [_draw_mark(axes, mark, order) for order, mark in enumerate(chart.marks, start=1)]
     for text in chart.texts:
         offset = {"left": 6, "center": 0, "right": -6}[text.side], 0
-        style = {"ha": text.side, "va": "center", "color": text.colour, "zorder": len(artists) + 1}
-        axes.annotate(text.text, (text.x, text.y), offset, textcoords="offset points", **style)
+        note = axes.annotate(text.text, (text.x, text.y), offset, textcoords="offset points")
+        note.set(ha=text.side, va="center", color=text.colour, zorder=len(artists) + 1)
     for drawn, axis in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
         drawn.set_ticks([place for place, _ in axis.ticks], [label for _, label in axis.ticks])
         drawn.set_label_text(axis.label)

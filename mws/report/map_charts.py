@@ -6,26 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mws.report.chart import (
-    BLUE,
-    GREY,
-    ORANGE,
-    PALE,
-    Axis,
-    Boxes,
-    Chart,
-    Dots,
-    Lines,
-    Panels,
-    Slices,
-    Table,
-    bar_chart,
-    beside,
-    name_axis,
-    number_axis,
-    p_text,
-    signed,
-)
+from mws.report.axes import bar_chart, beside, name_axis, number_axis
+from mws.report.chart import Axis, Boxes, Chart, Dots, Lines, Panels, Slices, Table
+from mws.report.colours import BLUE, GREY, ORANGE, PALE
+from mws.report.labels import p_text, signed
 from mws.report.score_charts import MOST_OUTPUTS, output_key
 from mws.study.verdict import SIGNIFICANCE
 
@@ -108,8 +92,8 @@ class MapCharts:
         found = ""
         if test:
             found = (
-                f"{significant.sum():,} of {len(pattern):,} {self.noun}s correlate with the target beyond "
-                f"|r| = {test.threshold:.2f}, the 5% threshold corrected over all of them."
+                f"Correlation with the target is significant for {significant.sum():,} of {len(pattern):,} "
+                f"{self.noun}s (|r| > {test.threshold:.2f}, the 5% threshold corrected over all of them)."
             )
         title = f"Activation pattern: {name}"
         if self.volume and significant.any():
@@ -145,7 +129,7 @@ class MapCharts:
             return Chart(title, caption, x, y, marks, height=190, wide=True)
         strongest = np.argsort(-np.abs(values))[:_BARS]
         names = [self._name(column) + " *" * int(marked[column]) for column in strongest]
-        caption += " Stars mark them." * bool(marked[strongest].any())
+        caption += " Stars mark significant inputs." * bool(marked[strongest].any())
         return bar_chart(title, caption, f"the {len(names)} largest values", names, values[strongest])
 
     def _peaks(self, index: int, name: str) -> Table:

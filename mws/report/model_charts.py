@@ -4,25 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mws.report.chart import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    ORANGE,
-    RED,
-    Axis,
-    Boxes,
-    Chart,
-    Dots,
-    Lines,
-    Panels,
-    Table,
-    bar_chart,
-    beside,
-    name_axis,
-    number_axis,
-)
+from mws.data.messages import counted
+from mws.report.axes import bar_chart, beside, name_axis, number_axis
+from mws.report.chart import Axis, Boxes, Chart, Dots, Lines, Panels, Table
+from mws.report.colours import BLUE, GREEN, GREY, INK, ORANGE, RED
 from mws.study.fitted import Member, Pruning
 
 if TYPE_CHECKING:
@@ -112,7 +97,7 @@ def committee_panels(result: "Result") -> Panels:
     shares = 100 * committee.weights.mean(axis=1)
     order = np.argsort(-shares)[:_MOST_MEMBERS]
     members = [committee.members[index] for index in order]
-    caption = f"The final model uses {len(shares)} of the {len(committee.tried)} nets that were trained."
+    caption = f"The final model uses {len(shares)} of {counted(len(committee.tried), 'trained net')}."
     if len(order) < len(shares):
         caption += f" These are the {len(order)} with most weight."
     names = [f"{member.kind} · {member.view}" for member in members]

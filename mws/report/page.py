@@ -11,7 +11,8 @@ import jinja2
 import numpy as np
 
 from mws.data.summary import format_summary
-from mws.report.chart import Chart, p_text, signed
+from mws.report.chart import Chart
+from mws.report.labels import encodable, p_text, signed
 from mws.report.sections import report_sections
 from mws.study.evaluation import INTERVAL_LEVEL
 from mws.study.folds import INNER_FOLDS
@@ -33,12 +34,12 @@ def report_html(result: "Result") -> str:
         inner_folds=INNER_FOLDS,
         interval_level=INTERVAL_LEVEL,
     )
-    return _encodable(page)
+    return encodable(page)
 
 
 def notebook_html(result: "Result") -> str:
     """Returns the verdict, and the page in a frame, so that neither's styles reach the other."""
-    return _encodable(_template("notebook.html").render(verdict=result.verdict, page=report_html(result)))
+    return encodable(_template("notebook.html").render(verdict=result.verdict, page=report_html(result)))
 
 
 def _template(name: str) -> jinja2.Template:
@@ -63,11 +64,6 @@ def _environment() -> jinja2.Environment:
         "thousands": "{:,}".format,
     }
     return environment
-
-
-def _encodable(text: str) -> str:
-    """A file name that is not UTF-8 reaches Python with lone surrogates, which no page can hold."""
-    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _path(lines: np.ndarray, chart: Chart) -> str:

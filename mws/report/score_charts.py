@@ -4,25 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mws.report.chart import (
-    BLUE,
-    GREY,
-    INK,
-    ORANGE,
-    PALE,
-    Boxes,
-    Chart,
-    Dots,
-    Lines,
-    Panels,
-    Table,
-    Text,
-    beside,
-    name_axis,
-    number_axis,
-    p_text,
-    signed,
-)
+from mws.report.axes import beside, name_axis, number_axis
+from mws.report.chart import Boxes, Chart, Dots, Lines, Panels, Table, Text
+from mws.report.colours import BLUE, GREY, INK, ORANGE, PALE
+from mws.report.labels import p_text, signed
 from mws.report.summary import score_rows
 from mws.study.verdict import METRIC_NAMES
 
@@ -88,7 +73,7 @@ def _confusion(result: "Result", classes: np.ndarray) -> Panels:
     y = name_axis("true class", names if fits else [f"{name} ({k + 1})" for k, name in enumerate(names)])
     texts = [
         Text(column, row, str(counts[row, column]), colour="#ffffff" if share > 0.6 else INK)
-        for row, column, share in zip(rows, columns, shares, strict=True)
+        for row, column, share in zip(rows.tolist(), columns.tolist(), shares, strict=True)
     ]
     every = -(-len(names) // _MOST_NAMED_CLASSES)
     x, y = (axis._replace(ticks=axis.ticks[::every]) for axis in (x, y))

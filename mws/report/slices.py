@@ -4,13 +4,15 @@ import numpy as np
 from nibabel import affines, orientations
 
 from mws.data.layout import Layout
-from mws.report.chart import Slices, clipped, signed
+from mws.report.chart import Slices
+from mws.report.colours import SIGNED_SCALE
+from mws.report.labels import clipped, signed
 
-_SCALE = ["#b5f0ff", "#2f9bff", "#2447c9", "#555555", "#c9261c", "#ff8a1f", "#fff27a"]
 _SLICES = 6
 _THINNEST = 4  # a grid with fewer slices along some axis is cut along that one
 _LONGEST_SIDE = 256  # pixels
 _PEAK_SEPARATION = 6  # voxels
+_PEAK_CANDIDATES = 20_000
 _SIDES = (
     "The front is on the right.",
     "The subject's left is on the left.",
@@ -52,7 +54,8 @@ class Volume:
 
     def peaks(self, values: np.ndarray, count: int) -> list[int]:
         """Returns the strongest inputs that lie apart, so that one blob does not fill the list."""
-        candidates, found = np.argsort(-np.abs(values))[: max(1, min(20_000, len(values) // 4))], []
+        candidates = np.argsort(-np.abs(values))[: max(1, min(_PEAK_CANDIDATES, len(values) // 4))]
+        found: list[int] = []
         while len(candidates) and len(found) < count:
             found.append(int(candidates[0]))
             offsets = self.voxels[candidates] - self.voxels[candidates[0]]
@@ -73,8 +76,8 @@ class Volume:
         """Shows one map (inputs,), in the slices and on the scale that suit the map `like`."""
         limit = float(np.abs(like).max()) or 1.0
         pictures = [self._picture(values / limit, cut, opaque) for cut in self.strongest_slices(like)]
-        ends = signed(-limit), signed(limit, "+.3g")
-        return Slices(title, f"{caption} {_SIDES[self.axis]}", pictures, self._aspect, _SCALE, ends)
+        ends = signed(-limit), f"+{signed(limit)}"
+        return Slices(title, f"{caption} {_SIDES[self.axis]}", pictures, self._aspect, SIGNED_SCALE, ends)
 
     def gallery(self, title: str, caption: str, images: np.ndarray, names: list[str]) -> Slices:
         """Shows each map of (maps, inputs) on its own scale, through its peak."""
@@ -84,7 +87,7 @@ class Volume:
             place, picture = self._picture(values / (abs(values[peak]) or 1), self.voxels[peak, self.axis])
             pictures.append((f"{clipped(name)}\n{place}", picture))
         caption += " Each is cut through its peak, and has its own scale."
-        return Slices(title, caption, pictures, self._aspect, _SCALE, ("− peak", "+ peak"))
+        return Slices(title, caption, pictures, self._aspect, SIGNED_SCALE, ("− peak", "+ peak"))
 
     def _picture(self, values: np.ndarray, cut: int, opaque: bool = False) -> tuple[str, np.ndarray]:
         """`values` run from -1 to 1. Weak ones fade into the mean image, unless `opaque`."""
@@ -94,7 +97,7 @@ class Volume:
         step = -(-max(inputs.shape) // _LONGEST_SIDE)
         inputs = inputs[::step, ::step]
         shown = values[inputs]
-        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in _SCALE])
+        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in SIGNED_SCALE])
         colours = np.stack([np.interp(shown, np.linspace(-1, 1, len(stops)), part) for part in stops.T], -1)
         alpha = (shown != 0 if opaque else np.minimum(1, (3 * shown) ** 2))[..., None]
         picture = (alpha * colours + (1 - alpha) * self._grey[inputs, None]) * (inputs >= 0)[..., None]

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.text import Text
 from sklearn.metrics import confusion_matrix
 
-from mws.report.chart import number_axis
+from mws.report.axes import number_axis
 from mws.report.figures import draw
 from mws.report.map_charts import thinned
 from mws.report.sections import report_sections
@@ -44,7 +44,7 @@ def test_the_net_diagram_has_one_line_for_each_weight_that_is_left(study):
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")  # a machine may have no CJK font
-@pytest.mark.parametrize("name", ["pattern", "partition", "elevations"])
+@pytest.mark.parametrize("name", ["pattern", "partition", "elevations", "residuals"])
 def test_names_are_not_read_as_mathtext(study, name):
     result = study("hostile")
     chart = panel(result, name)
