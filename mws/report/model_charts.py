@@ -36,6 +36,7 @@ TERMS = {
     "slope_noise": "The first derivative, with each input divided by its noise.",
     "ssm": "Logarithms, centred in each example: the Scaled Subprofile Model.",
     "reweighted": "The strongest inputs, weighted by the size of their ridge coefficients.",
+    "selected": "The strongest inputs, weighted steeply by their own covariance with the target.",
 }
 
 

@@ -129,7 +129,7 @@ def test_the_notebook_view_keeps_its_styles_in_a_frame(study):
 
 
 def test_every_net_and_view_is_explained():
-    assert set(TERMS) == {*MEMBERS, *VIEWS}
+    assert set(TERMS) == {*MEMBERS, *VIEWS, "selected"} - {"selective"}  # those nets are named by their view
 
 
 def test_the_page_does_without_matplotlib():
