@@ -60,12 +60,6 @@ class _Predictor(BaseEstimator):
         examples = _new_examples(self, X)
         return self.model_.screen(examples, level)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if "model_" in state:
-            state["model_"] = dataclasses.replace(self.model_)  # without the lazy views that it has cached
-        return state
-
     def _fit(self, x: np.ndarray, y: np.ndarray, groups: Any, task: str) -> Self:
         settings, seed = self.get_params(), self.random_state
         del settings["random_state"], settings["screening"]

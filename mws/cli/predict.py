@@ -37,11 +37,9 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
     from mws.storage import replacing
 
     out = Path(values.out)
-    for name in ("coverage", "level"):
-        if not 0 < values[name].value < 1:
-            raise InputError(
-                f"--{name} is {values[name].value:g}. Give a rate between 0 and 1, not a percentage."
-            )
+    for name, rate in {"coverage": values.coverage, "level": values.level}.items():
+        if not 0 < rate < 1:
+            raise InputError(f"--{name} is {rate:g}. Give a rate between 0 and 1, not a percentage.")
     refuse_inputs(values, paths)
     if out.is_file() and not values.overwrite and not _holds_predictions(out):
         raise InputError(
