@@ -36,13 +36,14 @@ setup(
         # Reports and the command line.
         "jinja2>=3.1",
         "matplotlib>=3.9",
+        "pillow>=10",
         "platformdirs>=4.0",
         "threadpoolctl>=3.5",
         "tqdm>=4.66",
     ],
     extras_require={
         "sklearn": ["scikit-learn>=1.6"],
-        "experiments": ["nilearn>=0.11", "scikit-learn>=1.6"],
+        "experiments": ["joblib", "nilearn>=0.11", "pandas", "scikit-learn>=1.6"],
         "test": [
             "flax",
             "nilearn>=0.11",

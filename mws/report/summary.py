@@ -67,7 +67,7 @@ def format_result(result: "Result") -> str:
     committee = result.model.committee
     lines = [f"{'Held out':<18}{METRIC_NAMES[result.metric]:>9}   95% interval"]
     lines += [
-        f"{name:<18}{score:>9.3f}" + (f"   {low:.3f} to {high:.3f}" if high > low else "")
+        f"{name:<18}{score:>z9.3f}" + (f"   {low:z.3f} to {high:z.3f}" if high > low else "")
         for name, score, low, high in score_rows(result)
     ]
     extras = (

@@ -17,14 +17,14 @@ def verdict(evaluation: Evaluation) -> list[str]:
     """Returns sentences, of which the first says whether there is skill."""
     low, high = evaluation.interval
     score = (
-        f"held-out {METRIC_NAMES[evaluation.metric]} is {evaluation.score:.3f} (95% interval {low:.3f} to "
-        f"{high:.3f}), where chance gives {evaluation.baselines['chance']:.3f}"
+        f"held-out {METRIC_NAMES[evaluation.metric]} is {evaluation.score:z.3f} (95% interval {low:z.3f} to "
+        f"{high:z.3f}), where chance gives {evaluation.baselines['chance']:z.3f}"
     )
     skilled = has_skill(evaluation)
     sentences = [f"The target can be predicted: {score}." if skilled else f"No skill was found: {score}."]
     if test := evaluation.permutation:
         sentences.append(
-            f"A permutation test of {test.model} gives p = {test.p_value:.3g} "
+            f"A permutation test of {test.model} gives p = {test.p_value:.2g} "
             f"({len(test.null):,} permutations {test.scheme})."
         )
         if test.p_value <= SIGNIFICANCE and not skilled:
@@ -33,14 +33,14 @@ def verdict(evaluation: Evaluation) -> list[str]:
         sentences.append(_against_ridge(evaluation))
     if (alone := evaluation.baselines.get("confounds")) is not None:
         sentences.append(
-            f"The confounds were removed from the inputs in each fold. Alone they score {alone:.3f}."
+            f"The confounds were removed from the inputs in each fold. Alone they score {alone:z.3f}."
         )
     return sentences
 
 
 def _against_ridge(evaluation: Evaluation) -> str:
     gain = evaluation.gain_over_ridge
-    difference = f"{gain.value:+.3f}, 95% interval {gain.low:+.3f} to {gain.high:+.3f}"
+    difference = f"{gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
     if gain.low > 0:
         return f"The model beats tuned ridge regression ({difference})."
     if gain.high < 0:
