@@ -9,6 +9,7 @@ import pytest
 
 import mws
 from mws.cli.main import COMMANDS
+from mws.settings import MEMBERS, METHODS, VIEWS
 
 FIT = ["fit", "TABLE", "--target", "fat", "--out", "run"]
 PREDICT = ["predict", "MODEL", "TABLE", "--out", "new.csv"]
@@ -110,3 +111,8 @@ def test_a_plain_terminal_and_a_closed_pipe_cause_no_traceback(table, tmp_path):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, timeout=60)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_every_choice_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "commands.md").read_text("utf-8")
+    assert [name for name in (*METHODS, *VIEWS, *MEMBERS) if f"`{name}`" not in page] == []
