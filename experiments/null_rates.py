@@ -70,7 +70,8 @@ def trial(design: str, index: int, effect: float) -> dict[str, Any]:
         x, y, _ = simulate(rng, design, classes, effect, _FRESH_EXAMPLES)
         predicted = result.model.predict(x)
         truth = np.mean(predicted == y) if classes else 1 - np.mean((predicted - y) ** 2) / y.var()
-        row |= {"truth": truth, "covered": result.interval[0] <= truth <= result.interval[1]}
+        low, high = result.interval
+        row |= {"truth": truth, "covered": low <= truth <= high, "overstated": truth < low}
     return row
 
 
@@ -89,7 +90,7 @@ def rates(table: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
         "p_below_0.05": table["p_value"] < SIGNIFICANCE,
         "p_at_most_0.05": table["p_value"] <= SIGNIFICANCE,
         "any_significant_input": table["least_corrected_p"] <= SIGNIFICANCE,
-        **{name: table[name] for name in ("has_skill", "covered") if name in table},
+        **{name: table[name] for name in ("has_skill", "covered", "overstated") if name in table},
     }
     return {
         design: {name: float(happened[table["design"] == design].mean()) for name, happened in events.items()}
