@@ -57,7 +57,7 @@ setup(
         ],
         "lint": ["mypy", "ruff"],
     },
-    entry_points={"console_scripts": ["mws = mws.cli.main:main"]},
+    entry_points={"console_scripts": ["mws = mws.cli.main:console"]},
     classifiers=[
         "Intended Audience :: Science/Research",
         "Programming Language :: Python :: 3",

@@ -1,5 +1,5 @@
 """Lets `python -m mws` stand in for the `mws` command."""
 
-from mws.cli.main import main
+from mws.cli.main import console
 
-raise SystemExit(main())
+raise SystemExit(console())

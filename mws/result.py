@@ -34,6 +34,7 @@ class Map:
 
     values: np.ndarray  # (images, inputs)
     names: list[str]
+    background: float = 0.0  # what an image file holds outside the mask
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +96,7 @@ class Result(Evaluation):
         found["sensitivity"] = Map(self.model.sensitivity(), outputs)
         if test := self.significance:
             found["correlation"] = Map(test.correlation, outputs)
-            found["corrected_p"] = Map(test.corrected_p, outputs)
+            found["corrected_p"] = Map(test.corrected_p, outputs, background=1.0)
             significant = test.corrected_p <= verdict.SIGNIFICANCE
             found["pattern_significant"] = Map(np.where(significant, found["pattern"].values, 0), outputs)
         if self.settings.method == "bottleneck":

@@ -1,5 +1,6 @@
 """The `mws` command. Each subcommand is a module with `USAGE`, `define(flags)` and `run(flags, paths)`."""
 
+import gc
 import importlib
 import io
 import os
@@ -56,6 +57,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("mws: interrupted.", file=sys.stderr)
         return 130
     return 0
+
+
+def console() -> int:
+    """`main` as a whole process, in which sweeping the libraries' objects for garbage would cost a second."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def _run(name: str, arguments: list[str]) -> None:

@@ -24,7 +24,8 @@ class Columns(Protocol):
 
 def read_block(x: Columns, columns: slice | np.ndarray, center: bool = False) -> np.ndarray:
     """Returns a float64 copy of some columns, about their means if asked."""
-    block = np.array(x[:, columns], dtype=np.float64, order="C")
+    is_new = getattr(x, "makes_new_blocks", False)
+    block = np.array(x[:, columns], dtype=np.float64, order="C", copy=None if is_new else True)
     if center:
         block -= block.mean(axis=0)
     return block

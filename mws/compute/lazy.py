@@ -18,6 +18,7 @@ class Lazy:
 
     shape: tuple[int, ...]
     read: Callable[[Index], np.ndarray]
+    makes_new_blocks = True
 
     def __getitem__(self, index: tuple[Any, Index]) -> np.ndarray:
         rows, columns = index

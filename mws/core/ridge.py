@@ -70,27 +70,42 @@ def ridge_coefficients(basis: Basis, targets: jax.Array, decay: jax.Array) -> ja
     return matmul(basis.vectors, projected / (basis.values[:, None] + jnp.atleast_1d(decay)[None]))
 
 
+def _per_left_out_fold(
+    basis: Basis, folds: jax.Array, decay: jax.Array, projected: jax.Array | None
+) -> jax.Array:
+    """Solves Q[S, S] r = (Q y)[S] for each fold S; with no `projected` targets, for each eigenvector as y."""
+    vectors = basis.vectors.at[folds].get(mode="fill", fill_value=0)
+    weighted = vectors / (basis.values + decay)[None, None]
+    padding = jax.vmap(jnp.diag)((folds == len(basis.values)).astype(vectors.dtype))
+    blocks = matmul(weighted, vectors.mT) + padding
+    coefficients = weighted if projected is None else matmul(weighted, projected)
+    # Not one batched solve: two of those at once can deadlock jaxlib's CPU thread pool.
+    return jax.lax.map(lambda system: jnp.linalg.solve(*system), (blocks, coefficients))
+
+
 def left_out_residuals(basis: Basis, targets: jax.Array, folds: jax.Array, decay: jax.Array) -> jax.Array:
     """Returns the residuals (folds, rows, k) that a refit without each fold leaves on that fold.
 
     `folds` (folds, rows) lists each fold's rows, padded with p. The padding's residuals are zero.
     """
-    vectors = basis.vectors.at[folds].get(mode="fill", fill_value=0)
-    weighted = vectors / (basis.values + decay)[None, None]
-    padding = jax.vmap(jnp.diag)((folds == len(targets)).astype(targets.dtype))
-    inverse_blocks = matmul(weighted, vectors.mT) + padding
-    coefficients = matmul(weighted, matmul(basis.vectors.T, targets))
-    # Not one batched solve: two of those at once can deadlock jaxlib's CPU thread pool.
-    return jax.lax.map(lambda system: jnp.linalg.solve(*system), (inverse_blocks, coefficients))
+    return _per_left_out_fold(basis, folds, decay, matmul(basis.vectors.T, targets))
 
 
 def left_out_errors(basis: Basis, targets: jax.Array, folds: jax.Array) -> jax.Array:
-    """Returns the summed squared left-out residuals (decays, k). The columns may be permuted labels."""
+    """Returns the summed squared left-out residuals (decays, k). The columns may be permuted labels.
+
+    The residuals are linear in the targets, so a decay costs one product for any number of columns. That
+    product is well scaled and only ranks the decays, so it is taken in float32.
+    """
+    projected = matmul(basis.vectors.T, targets)
+    scales = jnp.abs(projected).max(axis=0) + jnp.finfo(targets.dtype).tiny
+    scaled = (projected / scales[None]).astype(jnp.float32)
 
     def errors(decay: jax.Array) -> jax.Array:
-        return jnp.sum(left_out_residuals(basis, targets, folds, decay) ** 2, axis=(0, 1))
+        operator = _per_left_out_fold(basis, folds, decay, None).reshape(folds.size, -1)
+        return jnp.sum(matmul(operator.astype(jnp.float32), scaled) ** 2, axis=0).astype(targets.dtype)
 
-    return jnp.nan_to_num(jax.lax.map(errors, basis.decays), nan=jnp.inf)
+    return jnp.nan_to_num(jax.lax.map(errors, basis.decays) * scales[None] ** 2, nan=jnp.inf)
 
 
 def negative_log_evidence(basis: Basis, targets: jax.Array, pooled: jax.Array | bool) -> jax.Array:

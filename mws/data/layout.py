@@ -44,11 +44,11 @@ class Layout:
         grid[..., slice(None) if self.kept is None else self.kept] = values
         return grid.reshape(*values.shape[:-1], *self.shape)
 
-    def write_map(self, values: Any, names: Sequence[str], path_stem: str | Path) -> Path:
+    def write_map(self, values: Any, names: Sequence[str], path_stem: str | Path, fill: float = 0.0) -> Path:
         """Writes (k, size) maps, called `names`, in the inputs' own format. Returns the file's path."""
         from mws.data.maps import write_map
 
-        return write_map(self, np.atleast_2d(values), list(names), Path(path_stem))
+        return write_map(self, np.atleast_2d(values), list(names), Path(path_stem), fill)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Returns arrays that need no pickle, for `layout_from_arrays`."""

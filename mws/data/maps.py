@@ -11,14 +11,14 @@ from mws.data.writing import write_table
 _NIFTI1_LONGEST_SIDE = 32767
 
 
-def write_map(layout: Layout, values: np.ndarray, names: list[str], stem: Path) -> Path:
+def write_map(layout: Layout, values: np.ndarray, names: list[str], stem: Path, fill: float) -> Path:
     """Writes (k, inputs) values to `stem` plus the format's suffix."""
     if values.shape != (len(names), layout.size):
         raise ValueError(f"Expected {len(names)} maps of {layout.size} inputs, not shape {values.shape}.")
     stem.parent.mkdir(parents=True, exist_ok=True)
     if layout.kind == "table":
         return _write_csv(layout, values, names, stem)
-    grids = layout.to_volume(values.astype(np.float32))
+    grids = layout.to_volume(values.astype(np.float32), fill)
     if layout.kind == "volume":
         return _write_nifti(layout, grids, stem)
     return (_write_gifti if layout.cifti is None else _write_cifti)(layout, grids, names, stem)

@@ -24,7 +24,9 @@ def write_run(result: "Result", folder: Path, overwrite: bool) -> None:
         def write_data() -> None:
             (new / "maps").mkdir()
             for name, images in maps.items():
-                result.data.layout.write_map(images.values, images.names, new / "maps" / name)
+                result.data.layout.write_map(
+                    images.values, images.names, new / "maps" / name, images.background
+                )
             write_table(new / "held_out.csv", held_out_columns(result))
             result.model.trimmed().save(new / "model.npz")
 

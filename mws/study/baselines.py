@@ -7,22 +7,26 @@ import numpy as np
 from mws.core import ridge
 from mws.core.pls import pls_path
 from mws.study.cleaning import Cleaning, regressors
+from mws.study.design import class_scores
 from mws.study.problem import Problem, compiled
 from mws.study.views import Fold
 
 VIEWS = ("standardised", "raw")
-MOST_COMPONENTS = 20
+_MOST_COMPONENTS = 60
+_FINE_GRID_EXAMPLES = 512  # beyond this, permutations dominate the run, and one decay a decade must do
 
-_pls_paths = compiled(
-    lambda metric, targets, masks: jax.lax.map(
-        lambda mask: pls_path(metric, targets, mask, MOST_COMPONENTS), masks
-    )
-)
+
+@compiled
+def _pls_paths(metric: jax.Array, targets: jax.Array, masks: jax.Array) -> jax.Array:
+    components = min(20 + 5 * (targets.shape[1] - 1), _MOST_COMPONENTS)
+    return jax.lax.map(lambda mask: pls_path(metric, targets, mask, components), masks)
 
 
 @compiled
 def _best_ridge(basis: ridge.Basis, labels: jax.Array, folds: jax.Array, pooled: jax.Array) -> tuple:
     columns = labels.reshape(len(labels), -1)
+    if len(labels) > _FINE_GRID_EXAMPLES:
+        basis = basis._replace(decays=basis.decays[::2])
     errors = ridge.left_out_errors(basis, columns, folds).reshape(-1, *labels.shape[1:])
     errors = jnp.where(pooled, errors.sum(axis=2, keepdims=True), errors).reshape(len(errors), -1)
     return errors.min(axis=0), ridge.ridge_coefficients(basis, columns, basis.decays[errors.argmin(axis=0)])
@@ -42,9 +46,30 @@ def ridge_predictions(problem: Problem, labels: np.ndarray) -> np.ndarray:
     return mean + np.choose(np.argmin(errors, axis=0), predictions).reshape(-1, *mean.shape)
 
 
+@compiled
+def _left_out_path(basis: ridge.Basis, targets: jax.Array, folds: jax.Array) -> jax.Array:
+    residuals = jax.lax.map(
+        lambda decay: ridge.left_out_residuals(basis, targets, folds, decay), basis.decays
+    )
+    return jnp.tile(targets, (len(residuals), 1, 1)).at[:, folds].add(-residuals, mode="drop")
+
+
+def ridge_classifier_predictions(problem: Problem) -> np.ndarray:
+    """Returns (test, outputs) from the decay with the fewest wrong labels, which squared error overshoots."""
+    held_out, predictions = [], []
+    for view in VIEWS:
+        basis = problem.basis(view)
+        path = _left_out_path(basis, problem.pad(problem.targets), problem.rows_by_fold)
+        held_out.extend(path[:, : len(problem.targets)])
+        predictions.extend(
+            problem.fold.metric(view).rows.cross[problem.fold.test] @ problem.ridge_path(basis)
+        )
+    return _best(problem, np.array(held_out), predictions)
+
+
 def pls_predictions(problem: Problem) -> np.ndarray:
     """Returns (test, outputs)."""
-    errors, predictions = [], []
+    held_out, predictions = [], []
     count, masks = len(problem.targets), problem.refit_masks
     shares = (masks / masks.sum(axis=1, keepdims=True))[:, None, None, :count]
     for view in VIEWS:
@@ -52,13 +77,23 @@ def pls_predictions(problem: Problem) -> np.ndarray:
         paths = _pls_paths(problem.pad(metric.gram, 2), problem.pad(problem.targets), masks)[:, :, :count]
         outputs = np.moveaxis(
             np.tensordot(metric.gram, paths, (1, 2)), 0, 2
-        )  # (refits, components, train, outputs)
+        )  # (refits, components, train, k)
         outputs += shares @ (problem.targets - outputs)
-        errors.extend(
-            np.sum((problem.held_out(outputs.swapaxes(1, 2)) - problem.targets[:, None]) ** 2, axis=(0, 2))
-        )
+        held_out.extend(problem.held_out(outputs.swapaxes(1, 2)).swapaxes(0, 1))
         predictions.extend(metric.rows.cross[problem.fold.test] @ paths[-1])
-    return problem.target_mean + problem.target_scale * predictions[np.nanargmin(errors)]
+    return _best(problem, np.array(held_out), predictions)
+
+
+def _best(problem: Problem, held_out: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
+    """Chooses by `held_out` (settings, train, outputs): the fewest wrong labels, then the least squares."""
+
+    def unscaled(outputs: np.ndarray) -> np.ndarray:
+        return problem.target_mean + problem.target_scale * outputs
+
+    errors = np.nan_to_num(np.sum((held_out - problem.targets) ** 2, axis=(1, 2)), nan=np.inf)
+    labels = (class_scores(unscaled(outputs)).argmax(axis=-1) for outputs in (held_out, problem.targets))
+    mistakes = np.not_equal(*labels).sum(axis=1) * problem.is_classification
+    return unscaled(predictions[np.lexsort((errors, mistakes))[0]])
 
 
 def confound_fold(cleaning: Cleaning, confounds: dict[str, np.ndarray], train: np.ndarray) -> Fold | None:

@@ -10,14 +10,14 @@ from mws.data.dataset import Dataset
 from mws.settings import Settings
 from mws.study import baselines, scores
 from mws.study.committee import fit_committee
-from mws.study.design import Design, class_scores
+from mws.study.design import Design
 from mws.study.fitted import interval_radius, probabilities
 from mws.study.permutation import PermutationTest, p_values, permutation_scheme, permuted_orders
 from mws.study.problem import Problem, make_problem
 from mws.study.views import Fold, make_fold
 
 INTERVAL_LEVEL = 0.9
-_LABEL_COLUMNS = 1024  # permuted labels that are tuned at once
+_LABEL_COLUMNS = 4096  # permuted labels that are tuned at once
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -85,7 +85,7 @@ def _test_fold(
     ridge = _permuted_ridge(problem, design, orders[:1] if settings.permute_full_model else orders)
     outputs = {
         "model": fitted[fold.test],
-        "ridge": ridge[:, 0],
+        "ridge": ridge[:, 0] if design.classes is None else baselines.ridge_classifier_predictions(problem),
         "pls": baselines.pls_predictions(problem),
     }
     if data.confounds:
@@ -126,9 +126,13 @@ def _summarise(
     radius, model = outputs.pop("radius", None), outputs["model"]
     # A fold's own mean or majority leans against the rows that it lacks, which would flatter any model.
     outputs = {"chance": np.tile(design.targets.mean(axis=0), (len(folds), 1)), **outputs}
+    widening = scores.overlap_widening(folds.max() + 1)
     losses = {name: scores.losses(design, values) for name, values in outputs.items()}
-    estimates = {name: scores.score(design, loss) for name, loss in losses.items()}
+    estimates = {name: scores.score(design, loss, widening) for name, loss in losses.items()}
     ours = estimates.pop("model")
+    estimates["chance"] = scores.Estimate(
+        *[estimates["chance"].value] * 3
+    )  # a fact of the labels, not an estimate
     shape = np.shape(data.y)  # type: ignore[arg-type]
     return Evaluation(
         task=design.task,
@@ -137,8 +141,8 @@ def _summarise(
         interval=(ours.low, ours.high),
         baselines={name: estimate.value for name, estimate in estimates.items()},
         baseline_intervals={name: (estimate.low, estimate.high) for name, estimate in estimates.items()},
-        gain_over_chance=scores.mean_of(losses["chance"] - losses["model"], design.units),
-        gain_over_ridge=scores.mean_of(losses["ridge"] - losses["model"], design.units),
+        gain_over_chance=scores.mean_of(losses["chance"] - losses["model"], design.units, widening),
+        gain_over_ridge=scores.mean_of(losses["ridge"] - losses["model"], design.units, widening),
         metrics=scores.other_metrics(design, model, radius),
         predictions=model.reshape(shape) if design.classes is None else design.classes[model.argmax(axis=1)],
         probabilities=None if design.classes is None else model,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from mws.settings import Settings
+from mws.settings import VIEWS, Settings
 from mws.study.members import kernels, networks, recipes, reweighted
 from mws.study.members.candidate import Candidate
 from mws.study.problem import Problem
@@ -14,29 +14,29 @@ BUDGET = 6e11  # operations for one fit: a few seconds on one core
 
 class Kind(NamedTuple):
     train: Callable[[Problem, str], list[Candidate]]
-    views: int  # how many of the most promising views it gets by default
+    views: tuple[int, int]  # how many of the most promising it gets by default: for values, and for classes
     diagonalisations: float  # its cost, with...
     per_output: float = 0  # ...this much more for each output...
     passes: int = 0  # ...and this many passes over the inputs
 
 
+_ALL = len(VIEWS)
 # In order of what they add for their cost.
 KINDS = {
-    "linear": Kind(kernels.linear, 9, 1),
-    "wide": Kind(partial(kernels.wide, kind="wide", sharpness=0.01), 9, 1),
-    "rough": Kind(partial(kernels.wide, kind="rough", sharpness=0.3, rough=True), 9, 1),
-    "selective": Kind(reweighted.selective, 3, 13, passes=1),
-    "network": Kind(partial(networks.network, kind="network", style=networks.NEAR_LINEAR), 9, 0, 6),
-    "reweighted": Kind(reweighted.reweighted, 2, 15, passes=1),
-    "local": Kind(partial(kernels.wide, kind="local", sharpness=0.1), 9, 1),
-    "robust": Kind(kernels.robust, 3, 2),
-    "whitened": Kind(kernels.whitened, 9, 1),
-    "adaptive": Kind(kernels.adaptive, 9, 18),
-    "free_network": Kind(partial(networks.network, kind="free_network", style=networks.FREE), 4, 0, 12),
-    "pruned": Kind(recipes.pruned, 0, 0),
-    "bottleneck": Kind(recipes.bottleneck, 0, 0),
+    "linear": Kind(kernels.linear, (_ALL, _ALL), 1),
+    "wide": Kind(partial(kernels.wide, kind="wide", sharpness=0.01), (_ALL, _ALL), 1),
+    "rough": Kind(partial(kernels.wide, kind="rough", sharpness=0.3, rough=True), (4, 4), 1),
+    "selective": Kind(reweighted.selective, (2, 3), 10, passes=1),
+    "network": Kind(partial(networks.network, kind="network", style=networks.NEAR_LINEAR), (_ALL, 2), 0, 5),
+    "reweighted": Kind(reweighted.reweighted, (1, 2), 12, passes=1),
+    "local": Kind(partial(kernels.wide, kind="local", sharpness=0.1), (4, _ALL), 1),
+    "robust": Kind(kernels.robust, (3, 0), 2),
+    "whitened": Kind(kernels.whitened, (4, 0), 1),
+    "adaptive": Kind(kernels.adaptive, (_ALL, 0), 12),
+    "free_network": Kind(partial(networks.network, kind="free_network", style=networks.FREE), (3, 0), 0, 10),
+    "pruned": Kind(recipes.pruned, (0, 0), 0),
+    "bottleneck": Kind(recipes.bottleneck, (0, 0), 0),
 }
-_FOR_VALUES_ONLY = ("robust", "whitened", "adaptive", "free_network")
 
 
 def choose_views(problem: Problem, settings: Settings) -> list[str]:
@@ -61,13 +61,12 @@ def choose_members(problem: Problem, settings: Settings, views: int) -> dict[str
         return {settings.method: views}
     counts = {"linear": views, "wide": 1}
     left = BUDGET - (views + 1) * _cost(problem, KINDS["linear"])
-    kinds = [name for name in KINDS if not (problem.is_classification and name in _FOR_VALUES_ONLY)]
     for count in range(1, views + 1):  # every kind gets its best view before any gets a second
-        for name in kinds:
-            cost = _cost(problem, KINDS[name])
-            if counts.get(name, 0) == count - 1 < KINDS[name].views and cost <= left:
+        for name, kind in KINDS.items():
+            cost = _cost(problem, kind)
+            if counts.get(name, 0) == count - 1 < kind.views[problem.is_classification] and cost <= left:
                 counts[name], left = count, left - cost
-    return {name: counts[name] for name in kinds if name in counts}
+    return {name: counts[name] for name in KINDS if name in counts}
 
 
 def _cost(problem: Problem, kind: Kind) -> float:

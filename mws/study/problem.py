@@ -13,21 +13,30 @@ from mws.compute.products import padded_size
 from mws.core import ridge
 from mws.study.design import Design, class_scores
 from mws.study.folds import INNER_FOLDS, deal
-from mws.study.views import Fold
+from mws.study.views import Cache, Fold
 
 REFITS = 5  # members with no closed form are trained again for this many inner folds
 _SHARED_SIZE = 256  # up to here a compilation costs more than padding every fold to the whole study
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+# Halves the time to compile, which exceeds the time to run. Later releases have no such option.
+_COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """Returns `function` under `jit`, with NumPy results."""
-    jitted = jax.jit(function, **options)
-    return lambda *arguments: jax.device_get(jitted(*arguments))
+    jitted = jax.jit(function, compiler_options=_COMPILER_OPTIONS)
+    return lambda *arguments: jax.tree.map(np.asarray, jitted(*arguments))
 
 
-diagonalise = jax.jit(ridge.diagonalise)
+diagonalise = jax.jit(ridge.diagonalise, compiler_options=_COMPILER_OPTIONS)  # its result stays on the device
 _tune_ridge = compiled(ridge.tune_ridge)
 _solve = compiled(lambda metric, targets, mask, decay: ridge.ridge_solver(metric, mask, decay)(targets))
+
+
+@compiled
+def _ridge_path(basis: ridge.Basis, targets: jax.Array) -> jax.Array:
+    return jax.vmap(ridge.ridge_coefficients, (None, None, 0))(basis, targets, basis.decays)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -79,9 +88,21 @@ class Problem:
         tuned = _tune_ridge(basis, self.pad(targets), self.rows_by_fold, self.is_classification)
         return self.unpad(tuned.coefficients), targets - self.unpad(tuned.residuals), tuned.decay
 
+    def linear(self, view: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Returns `tune` for the linear net, from which other members take their scales."""
+        return self._tuned.get(view, lambda: self.tune(self.basis(view), self.targets))
+
+    @functools.cached_property
+    def _tuned(self) -> Cache:
+        return Cache()
+
     def shared_decay(self, view: str) -> np.floating:
         """Returns one decay that suits the linear net on all outputs."""
-        return np.exp(np.log(self.tune(self.basis(view), self.targets)[2]).mean())
+        return np.exp(np.log(self.linear(view)[2]).mean())
+
+    def ridge_path(self, basis: ridge.Basis) -> np.ndarray:
+        """Returns ridge's coefficients (decays, train, outputs)."""
+        return _ridge_path(basis, self.pad(self.targets))[:, : len(self.targets)]
 
     def solve(self, metric: np.ndarray, mask: np.ndarray, decay: np.floating) -> np.ndarray:
         """Returns ridge's coefficients (train, outputs) for the rows in a padded `mask`."""

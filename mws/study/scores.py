@@ -23,16 +23,24 @@ def losses(design: Design, outputs: np.ndarray) -> np.ndarray:
     return 1.0 * (class_scores(outputs).argmax(axis=1) != class_scores(design.targets).argmax(axis=1))
 
 
-def mean_of(values: np.ndarray, units: np.ndarray) -> Estimate:
+def overlap_widening(folds: int) -> float:
+    """Returns how much to widen an interval because the folds' models share most of their examples.
+
+    It is the correction of Nadeau and Bengio (2003), for one pass of cross-validation.
+    """
+    return float(np.sqrt(1 + folds / (folds - 1)))
+
+
+def mean_of(values: np.ndarray, units: np.ndarray, widening: float = 1) -> Estimate:
     """Returns the mean of (examples,) values, by Student's t on a jackknife over the units."""
-    spread = _critical(units) * _jackknife_error(_means_without(values, units))
+    spread = widening * _critical(units) * _jackknife_error(_means_without(values, units))
     return Estimate(float(values.mean()), float(values.mean() - spread), float(values.mean() + spread))
 
 
-def score(design: Design, loss: np.ndarray) -> Estimate:
+def score(design: Design, loss: np.ndarray, widening: float = 1) -> Estimate:
     """Returns accuracy or R², both of which are one less the mean loss."""
     value, units = float(1 - loss.mean()), design.units
-    critical = _critical(units)
+    critical = widening * _critical(units)
     if design.classes is None:
         # R² is one less a ratio of two sums of squares, whose logarithm is close to normal.
         total = losses(design, design.targets.mean(axis=0))

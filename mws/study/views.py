@@ -65,9 +65,6 @@ class Fold:
             return self._shared.get(name, lambda: held_if_small(some_columns(self.x, self.varying)))
         return self._shared.get(name, lambda: transform(name, self.transformed("raw")))
 
-    def training_rows(self, view: View) -> Columns:
-        return view.of(some_rows(self.transformed(view.transform), self.train))
-
     def metric(self, name: str) -> Metric:
         return self.own.get(name, lambda: self._make_metric(name))
 

@@ -121,6 +121,17 @@ def test_users_text_stays_text(cli, quick_fit, study, x, columns, tmp_path):
     assert script not in Path("run/report.html").read_text("utf-8")
 
 
+def test_the_background_of_a_p_map_is_not_significant(quick_fit, tmp_path):
+    volumes = np.random.default_rng(0).normal(size=(4, 5, 6, 24))
+    volumes[0] = 0
+    volumes[2, 2, 2] += 3 * np.arange(24)
+    nibabel.save(nibabel.Nifti1Image(volumes, np.eye(4)), tmp_path / "scans.nii")
+    (tmp_path / "scans.csv").write_text("dose\n" + "".join(f"{k * k}\n" for k in range(24)))
+    quick_fit("scans.csv", "--images=scans.nii", "--target=dose", "--permutations=199")
+    p_values = nibabel.load("run/maps/corrected_p.nii.gz").get_fdata()
+    assert np.argwhere(p_values < 0.01).tolist() == [[2, 2, 2]]
+
+
 def test_the_demo_and_its_scans(cli, monkeypatch, columns):
     monkeypatch.setattr(phantom, "pet_phantom", functools.partial(phantom.pet_phantom, shape=(8, 12, 14)))
     assert (

@@ -28,7 +28,7 @@ def intercept(metric: np.ndarray, coefficients: np.ndarray, targets: np.ndarray)
 
 
 def linear(problem: Problem, view: str) -> list[Candidate]:
-    coefficients, held_out, _ = problem.tune(problem.basis(view), problem.targets)
+    coefficients, held_out, _ = problem.linear(view)
     return [Candidate(Member("linear", view, np.zeros(coefficients.shape[1]), coefficients), held_out)]
 
 

@@ -28,7 +28,7 @@ def _refit(
 
 def network(problem: Problem, view: str, *, kind: str, style: Style) -> list[Candidate]:
     basis, metric = problem.basis(view), problem.pad(problem.fold.metric(view).gram, 2)
-    decays = problem.tune(basis, problem.targets)[2]
+    decays = problem.linear(view)[2]
     rng = np.random.default_rng([problem.seed, *f"{kind} {view}".encode()])
     nets, outputs = [], []
     for targets, decay in zip(problem.targets.T, decays, strict=True):

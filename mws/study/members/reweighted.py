@@ -4,18 +4,18 @@ Relevance comes from labels, so each inner refit learns its own. One pass over t
 for all refits, and only the strongest are read again.
 """
 
+import functools
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
 from mws.compute.blocks import read_block
+from mws.compute.lazy import spread
 from mws.compute.projection import back_project
-from mws.core import ridge
 from mws.study.fitted import Member, Wide
 from mws.study.members.candidate import Candidate
 from mws.study.members.kernels import intercept, wide_gram
-from mws.study.problem import Problem, compiled, diagonalise
+from mws.study.problem import Problem, diagonalise
 
 STRONGEST = 2048
 _ROUNDS = 3
@@ -23,15 +23,12 @@ _COVARIANCE_POWER = 6
 _SHARPNESS = 0.05
 
 
-@compiled
-def _ridge_path(basis: ridge.Basis, targets: jax.Array) -> jax.Array:
-    return jax.vmap(ridge.ridge_coefficients, (None, None, 0))(basis, targets, basis.decays)
-
-
 def reweighted(problem: Problem, view: str) -> list[Candidate]:
     """Relevance is the size of an input's ridge coefficient, refined over a few rounds."""
     decay = problem.shared_decay(view)
-    return _fit_relevant(problem, view, "reweighted", lambda *rows: problem.solve(*rows, decay), 1, _ROUNDS)
+    return _fit_relevant(
+        problem, view, "reweighted", functools.partial(problem.solve, decay=decay), 1, _ROUNDS
+    )
 
 
 def selective(problem: Problem, view: str) -> list[Candidate]:
@@ -59,11 +56,13 @@ def _fit_relevant(
         return np.sqrt(np.square(images).reshape(-1, problem.targets.shape[1], images.shape[1]).sum(axis=1))
 
     first = np.concatenate([coefficients(base.gram, mask).T for mask in masks])
-    relevances = back_project(first, fold.training_rows(base.view), summarise=sizes)
+    # The coefficients sum to zero and are zero for held-out rows, so the data need no copy or centring.
+    rows = fold.transformed(base.view.transform)
+    relevances = base.view.scale * back_project(spread(first, fold.train, rows.shape[0]), rows, False, sizes)
     count = min(STRONGEST, relevances.shape[1])
     strongest = np.sort(np.argpartition(-relevances, count - 1, axis=1)[:, :count], axis=1)
     needed = np.unique(strongest)
-    inputs = read_block(base.view.of(fold.transformed(base.view.transform)), needed).T.copy()
+    inputs = read_block(base.view.of(rows), needed).T.copy()
     inputs -= inputs[:, fold.train].mean(axis=1, keepdims=True)
     training_inputs = inputs[:, fold.train]
 
@@ -99,7 +98,7 @@ def _tune(problem: Problem, grams: list[np.ndarray]) -> tuple[np.ndarray, np.nda
     """Returns coefficients, bias and held-out outputs, averaged over decays by the refits' errors."""
     targets, outputs = problem.targets, []
     for gram, mask in zip(grams, problem.refit_masks, strict=True):
-        path = _ridge_path(diagonalise(problem.pad(gram, 2), mask), problem.pad(targets))[:, : len(targets)]
+        path = problem.ridge_path(diagonalise(problem.pad(gram, 2), mask))
         seen = problem.unpad(mask) > 0
         outputs.append(gram @ path + intercept(gram[seen], path, targets[seen])[:, None])
     held_out = problem.held_out(np.swapaxes(outputs, 1, 2))  # (train, decays, outputs)
