@@ -37,12 +37,12 @@ def fit(x: Any, y: Any = None, **options: Any) -> Model:
 
 
 def evaluate(x: Any, y: Any = None, *, progress: bool = False, **options: Any) -> Result:
-    """Scores `fit` by nested cross-validation, beside the baselines, and tests it. Arguments are as for `fit`."""
+    """Scores and tests `fit` by nested cross-validation, beside baselines. It takes the same arguments."""
     data, settings = _study(x, y, options)
     design = make_design(data, settings)
     folds = plan_folds(design, data, settings)
     with host_precision(), blas_threads_for(len(data.ids)):
-        model, whole, fitted = _fit_all(data, design, settings)
+        model, whole, fitted = _fit_all(data, design, settings, progress)
         evaluation = cross_validate(data, design, settings, folds, whole, progress)
     problem = make_problem(whole, design, settings.seed)
     return Result(
@@ -78,9 +78,11 @@ def _study(x: Any, y: Any, options: dict[str, Any]) -> tuple[Dataset, Settings]:
     ), settings
 
 
-def _fit_all(data: Dataset, design: Design, settings: Settings) -> tuple[Model, Fold, np.ndarray]:
+def _fit_all(
+    data: Dataset, design: Design, settings: Settings, progress: bool = False
+) -> tuple[Model, Fold, np.ndarray]:
     fold, cleaning = make_fold(data, np.arange(len(data.ids)), settings.center_groups)
-    committee, fitted = fit_committee(fold, design, settings)
+    committee, fitted = fit_committee(fold, design, settings, progress)
     calibration = None
     if settings.screen:
         raw = fold.metric("raw")

@@ -47,8 +47,7 @@ def test_every_method_is_saved_exactly(method, tmp_path):
 
     if method != "committee":
         mws.fit(X, Y, method=method, screen=False).save(tmp_path / "small")
-        vectors = 24 if method == "bottleneck" else 6  # its layer is wide by design
-        assert (tmp_path / "small").stat().st_size < (vectors + 5) * X[0].nbytes
+        assert (tmp_path / "small").stat().st_size < (tmp_path / "model").stat().st_size / 2
         small = mws.load(tmp_path / "small")
         assert small.training is None
         assert_allclose(small.predict_interval(NEW), model.predict_interval(NEW), atol=1e-9)

@@ -52,7 +52,7 @@ class _Script:
             ours = json.loads((run / "summary.json").read_text("utf-8"))["score"]
             return f"held-out R² {ours:.3f} and {self._score}"
 
-        return fit._replace(peer=self, peer_name=name, warm_up=False, repeats=1, note=scores)
+        return fit._replace(peer=self, peer_name=name, warm_up=False, repeats=3, note=scores)
 
 
 def _scans(folder: Path, quick: bool) -> Iterator[Case]:

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import multiprocessing
 import os
 import statistics
 import time
@@ -70,3 +71,5 @@ def time_group(group: str, folder: Path, quick: bool, log: Path) -> None:
         with log.open("a") as file:
             print(json.dumps(row), file=file)
         print(f"{group}: {case.name}: {row.get('seconds', 0):.3g} s {row['outcome'] or ''}", flush=True)
+    for worker in multiprocessing.active_children():
+        worker.terminate()  # a peer's idle joblib workers would hold this process for five minutes

@@ -11,7 +11,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mws.compute.precision import host_precision
-from mws.compute.workers import inside_worker, thread_map
+from mws.compute.workers import inside_worker, thread_map, with_progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,7 +52,7 @@ def divide(
 ) -> list[Result]:
     """Returns `function` of every item, with the items dealt out to processes, devices and threads.
 
-    With a `title`, a progress bar appears once the work has taken a second.
+    A `title` asks for a progress bar.
     """
     devices = usable_devices()
 
@@ -62,10 +62,5 @@ def divide(
             return function(numbered[1])
 
     mine = list(enumerate(items[own_share()]))
-    results = thread_map(run, mine)
-    if title:
-        from tqdm import tqdm
-
-        results = iter(tqdm(results, title, len(mine), leave=False, delay=1, disable=None))
-    shares = gather(list(results))
+    shares = gather(list(with_progress(thread_map(run, mine), title, len(mine))))
     return [shares[index % len(shares)][index // len(shares)] for index in range(len(items))]

@@ -37,15 +37,20 @@ def gram(x: Columns, center: bool = True) -> np.ndarray:
     """Returns the float64 Gram matrix (examples, examples), centred before the product."""
     devices = usable_devices()
     # XLA on a CPU ignores the symmetry, which BLAS uses to halve the work.
-    on_host = len(devices) == 1 and devices[0].platform == "cpu"
+    on_host = len(devices) == 1 and devices[0].platform == "cpu" and working_dtype() == np.float64
 
     def product(columns: slice) -> np.ndarray:
-        block = read_block(x, columns, center)
         if not on_host:
-            return _product_on(devices, block)
-        block = block.astype(working_dtype(), copy=False)
+            return _product_on(devices, read_block(x, columns, center))
+        # One pass removes the baseline. The rest of the mean is small, and leaves with the sum's own.
+        block = x[:, columns]
+        block = np.subtract(block, block[:1] if center else 0, dtype=np.float64, order="C")
         return block @ block.T
 
     products = map_blocks(product, x, own_share(), BLOCK_VALUES if on_host else DEVICE_BLOCK_VALUES)
     total = functools.reduce(np.ndarray.__iadd__, products, np.zeros((x.shape[0],) * 2))
-    return functools.reduce(np.add, gather(total))
+    total = functools.reduce(np.add, gather(total))
+    if center:
+        means = total.mean(axis=0)
+        total -= means[:, None] + means - means.mean()
+    return total

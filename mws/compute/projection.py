@@ -1,4 +1,4 @@
-"""Between input space and the signal space. Both ways are one pass, limited by memory, so the host does them."""
+"""To and from the signal space. Each way is one pass that memory limits, so the host does it."""
 
 from collections.abc import Callable
 

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -30,6 +30,15 @@ def _blas_threads(count: int) -> contextlib.AbstractContextManager[object]:
 def blas_threads_for(examples: int) -> contextlib.AbstractContextManager[object]:
     """Keeps small factorisations on one thread: on a busy machine, BLAS's threads make them far slower."""
     return _blas_threads(1) if examples < 1500 else contextlib.nullcontext()
+
+
+def with_progress(items: Iterable[Item], title: str | None, total: int) -> Iterable[Item]:
+    """With a `title`, a bar appears on a terminal once the work has taken a second."""
+    if not title:
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, title, total, leave=False, delay=1, disable=None)
 
 
 def inside_worker() -> bool:

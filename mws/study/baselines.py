@@ -33,7 +33,7 @@ def _best_ridge(basis: ridge.Basis, labels: jax.Array, folds: jax.Array, pooled:
 
 
 def ridge_predictions(problem: Problem, labels: np.ndarray) -> np.ndarray:
-    """Tunes ridge anew for each set of training labels (train, sets, outputs). Returns (test, sets, outputs)."""
+    """Returns (test, sets, outputs), tuning ridge anew for each set of labels (train, sets, outputs)."""
     mean = labels.mean(axis=0)
     errors, predictions = [], []
     for view in VIEWS:
@@ -56,7 +56,8 @@ def _left_out_path(basis: ridge.Basis, targets: jax.Array, folds: jax.Array) -> 
 
 def ridge_classifier_predictions(problem: Problem) -> np.ndarray:
     """Returns (test, outputs) from the decay with the fewest wrong labels, which squared error overshoots."""
-    held_out, predictions = [], []
+    held_out: list[np.ndarray] = []
+    predictions: list[np.ndarray] = []
     for view in VIEWS:
         basis = problem.basis(view)
         path = _left_out_path(basis, problem.pad(problem.targets), problem.rows_by_fold)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mws.compute.devices import divide
+from mws.compute.workers import with_progress
 from mws.errors import InputError
 from mws.settings import Settings
 from mws.study.blending import blend_weights, calibrate_classes, held_out_residuals
@@ -14,10 +15,12 @@ from mws.study.problem import Problem, make_problem
 from mws.study.views import Fold
 
 
-def fit_committee(fold: Fold, design: Design, settings: Settings) -> tuple[Committee, np.ndarray]:
+def fit_committee(
+    fold: Fold, design: Design, settings: Settings, progress: bool = False
+) -> tuple[Committee, np.ndarray]:
     """Fits the fold's training rows. Returns the committee and its outputs (examples, outputs)."""
     problem = make_problem(fold, design, settings.seed)
-    candidates = train_candidates(problem, settings)
+    candidates = train_candidates(problem, settings, progress)
     residuals = np.array([candidate.held_out for candidate in candidates]) - problem.targets
     single = settings.method != "committee"
     weights = blend_weights(residuals, problem.is_classification, single)
@@ -45,14 +48,15 @@ def fit_committee(fold: Fold, design: Design, settings: Settings) -> tuple[Commi
     return committee, committee_outputs(committee, {name: metric.rows for name, metric in metrics.items()})
 
 
-def train_candidates(problem: Problem, settings: Settings) -> list[Candidate]:
+def train_candidates(problem: Problem, settings: Settings, progress: bool = False) -> list[Candidate]:
     """Trains the kinds of member in turn, each on the views that have done best so far."""
     views = choose_views(problem, settings)
-    for view in views:
+    for view in with_progress(views, "Gram matrices" if progress else None, len(views)):
         problem.fold.metric(view)  # here, all threads and processes share each pass over the inputs
     errors = dict.fromkeys(views, np.inf)
     candidates: list[Candidate] = []
-    for kind, count in choose_members(problem, settings, len(views)).items():
+    counts = choose_members(problem, settings, len(views))
+    for kind, count in with_progress(counts.items(), "Final model" if progress else None, len(counts)):
         promising = sorted(views, key=errors.__getitem__)[:count]
         trained = divide(lambda view, kind=kind: KINDS[kind].train(problem, view), promising)  # type: ignore[misc]
         for view, results in zip(promising, trained, strict=True):

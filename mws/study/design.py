@@ -43,7 +43,7 @@ def make_design(data: Dataset, settings: Settings) -> Design:
     copies = copy_labels(data.x)
     if (distinct := copies.max() + 1) < FEWEST_EXAMPLES:
         raise InputError(
-            f"Too few examples: {counted(len(copies), 'example')}, of which {distinct} differ in their inputs. "
+            f"Too few examples: {counted(len(copies), 'example')}, of which {distinct} differ. "
             f"Tuning and testing a model takes at least {FEWEST_EXAMPLES}."
         )
     if settings.center_groups and data.groups is None:
@@ -92,7 +92,7 @@ def _encode(y: np.ndarray, task: str) -> tuple[np.ndarray, np.ndarray | None]:
         raise InputError(f"Classification takes one target, not {y.shape[1]}. Fit them one at a time.")
     if any((column == column[0]).all() for column in columns.T):
         raise InputError(
-            "The target has only one class or value, so there is nothing to learn. Check --target and --where."
+            "The target has only one class or value, so nothing can be learned. Check --target and --where."
         )
     classes, codes = np.unique(columns[:, 0], return_inverse=True)
     looks_labelled = y.ndim == 1 and (y.dtype.kind in "Ub" or len(classes) == 2)

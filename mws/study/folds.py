@@ -59,7 +59,7 @@ def deal(units: np.ndarray, count: int, seed: int, strata: np.ndarray | None = N
 
 
 def outer_folds(units: np.ndarray, seed: int) -> np.ndarray:
-    """Returns the folds that give the score. They never see the labels, which keeps permutation tests exact."""
+    """Returns the folds that give the score. They ignore the labels, which keeps permutation tests exact."""
     if units.max() < MOST_GROUPS_LEFT_OUT_SINGLY:
         return units
     return deal(units, 10 if len(units) <= 1000 else 5, seed)

@@ -43,6 +43,6 @@ def permuted_orders(design: Design, count: int, seed: int) -> np.ndarray:
 
 
 def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:
-    """Returns (1 + how many of `null` reach each observed value) / (1 + permutations). Rounding ties count."""
+    """Returns (1 + how many of `null` reach each value) / (1 + permutations). Near ties count."""
     reached = len(null) - np.searchsorted(np.sort(null), observed - 1e-9 * (1 + np.abs(observed)))
     return (1 + reached) / (1 + len(null))

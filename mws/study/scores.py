@@ -26,7 +26,7 @@ def losses(design: Design, outputs: np.ndarray) -> np.ndarray:
 def overlap_widening(folds: int) -> float:
     """Returns how much to widen an interval because the folds' models share most of their examples.
 
-    It is the correction of Nadeau and Bengio (2003), for one pass of cross-validation.
+    It follows Nadeau and Bengio (2003), for one pass of cross-validation.
     """
     return float(np.sqrt(1 + folds / (folds - 1)))
 
