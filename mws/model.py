@@ -10,6 +10,7 @@ import numpy as np
 from mws.compute.blocks import Columns, read_block
 from mws.compute.lazy import column_means, held_if_small, some_columns, spread
 from mws.compute.projection import back_project, cross_gram
+from mws.data.arrays import from_arrays
 from mws.data.dataset import Dataset
 from mws.data.layout import Layout
 from mws.data.new_examples import align
@@ -17,7 +18,7 @@ from mws.errors import InputError
 from mws.settings import Settings
 from mws.study import fitted
 from mws.study.cleaning import Cleaning, clean
-from mws.study.fitted import Committee, Products
+from mws.study.fitted import Committee, Products, View
 from mws.study.screening import Calibration, Screening, projection_coefficients, screen
 from mws.study.transforms import pull_back, transform
 
@@ -103,40 +104,30 @@ class Model:
 
     def sensitivity(self) -> np.ndarray:
         """Returns the gradient (outputs, inputs) of `outputs` at `mean_example`, in the user's units."""
-        committee = self.committee
-        example = read_block(some_columns(self.mean_example[None], committee.varying), slice(None))
-        total = np.zeros((len(committee.target_mean), example.shape[1]))
+        committee, outputs = self.committee, len(self.committee.target_mean)
+        total = np.zeros((outputs, self.layout.size))
         for name, products in self._products(self.mean_example[None]).items():
             view = committee.views[name]
-            point = transform(view.transform, example)
-            of_training, of_itself = (
-                np.zeros((len(total), products.cross.shape[1])),
-                np.zeros((len(total), 1)),
-            )
+            of_training, of_itself = np.zeros((outputs, products.cross.shape[1])), np.zeros((outputs, 1))
             for member, weights in zip(committee.members, committee.weights, strict=True):
                 if member.view == name:
                     parts = fitted.member_gradient(member, view, products)
                     of_training += (weights * parts[0]).T
                     of_itself += (weights * parts[1])[:, None]
             if self.weights:
-                in_view = of_training @ self.weights.images
+                gradients = of_training @ self.weights.images
             else:
                 # The example enters about the training mean, so that mean is taken from it here.
                 of_training -= of_training.mean(axis=1, keepdims=True) + of_itself / of_training.shape[1]
-                in_view = back_project(of_training, view.of(self._transformed[view.transform]), center=False)
-                in_view += of_itself * read_block(view.of(point), slice(None))
-            total += pull_back(
-                view.transform, spread(in_view * view.scale, view.columns, point.shape[1]), example
-            )
-        return committee.target_scale[:, None] * spread(total, committee.varying, self.layout.size)
+                gradients = back_project(of_training, self._rows_in(view), center=False)
+                gradients += of_itself * view.of(transform(view.transform, self._varying_mean))[:, :]
+            total += self._by_inputs(gradients, view)
+        return committee.target_scale[:, None] * total
 
     def hidden_images(self, coefficients: np.ndarray, view_name: str) -> np.ndarray:
         """Returns the weights (k, inputs) on the inputs of directions (k, examples) in one view."""
         view = self.committee.views[view_name]
-        rows = self._transformed[view.transform]
-        example = read_block(some_columns(self.mean_example[None], self.committee.varying), slice(None))
-        images = spread(back_project(coefficients, view.of(rows)) * view.scale, view.columns, rows.shape[1])
-        return spread(pull_back(view.transform, images, example), self.committee.varying, self.layout.size)
+        return self._by_inputs(back_project(coefficients, self._rows_in(view)), view)
 
     def update(self, x: Any, y: Any = None, **known: Any) -> "Model":
         """Returns a new model, fitted to the stored examples and these. This one is unchanged."""
@@ -156,7 +147,7 @@ class Model:
             return self
         committee, member = self.committee, self.committee.members[0]
         view = committee.views[member.view]
-        rows = view.of(self._transformed[view.transform])
+        rows = self._rows_in(view)
         paths = [] if member.linear is None else [member.linear]
         paths += [member.hidden.gammas] if member.hidden else []
         coefficients = np.hstack(paths)
@@ -165,9 +156,8 @@ class Model:
         basis, sizes, mixing = np.linalg.svd(coefficients / lengths, full_matrices=False)
         kept = sizes > 1e-13 * sizes[0]
         weights = Weights(back_project(basis.T[kept], rows), column_means(rows))
-        selectors = np.split((sizes[:, None] * mixing * lengths)[kept], [paths[0].shape[1]], axis=1)[
-            : len(paths)
-        ]
+        mixing = (sizes[:, None] * mixing * lengths)[kept]
+        selectors = np.split(mixing, [paths[0].shape[1]], axis=1)[: len(paths)]
         member = member._replace(
             linear=None if member.linear is None else selectors[0],
             hidden=member.hidden and member.hidden._replace(gammas=selectors[-1]),
@@ -197,6 +187,19 @@ class Model:
     def _transformed(self) -> dict[str, Columns]:
         return self._transform(self._training_rows)
 
+    @property
+    def _varying_mean(self) -> np.ndarray:
+        return some_columns(self.mean_example[None], self.committee.varying)[:, :]
+
+    def _rows_in(self, view: View) -> Columns:
+        return view.of(self._transformed[view.transform])
+
+    def _by_inputs(self, gradients: np.ndarray, view: View) -> np.ndarray:
+        """Turns gradients by a view's columns into gradients by the inputs, at the mean example."""
+        example = self._varying_mean
+        gradients = spread(gradients * view.scale, view.columns, transform(view.transform, example).shape[1])
+        return spread(pull_back(view.transform, gradients, example), self.committee.varying, self.layout.size)
+
     def _transform(self, x: Columns) -> dict[str, Columns]:
         varying = held_if_small(some_columns(x, self.committee.varying))
         return {
@@ -212,21 +215,15 @@ class Model:
                 centred = read_block(new, slice(None)) - self.weights.mean
                 products[name] = Products(centred @ self.weights.images.T, np.sum(centred**2, axis=1))
             else:
-                products[name] = Products(*cross_gram(new, view.of(self._transformed[view.transform])))
+                products[name] = Products(*cross_gram(new, self._rows_in(view)))
         return products
 
     def _cleaned(self, x: Any, groups: Any = None, confounds: Any = None) -> Columns:
         rows = align(x, self.layout, impute=self.cleaning.fill is not None)
-        own_groups, own_confounds = (x.groups, x.confounds) if isinstance(x, Dataset) else (None, {})
-        if groups is not None or confounds is not None:
-            from mws.data.arrays import from_arrays
-
-            given = from_arrays(np.zeros((rows.shape[0], 1)), groups=groups, confounds=confounds)
-            own_groups, own_confounds = (
-                own_groups if groups is None else given.groups,
-                given.confounds or own_confounds,
-            )
-        return clean(self.cleaning, rows, own_groups, own_confounds)
+        known = from_arrays(np.zeros((len(rows), 1)), groups=groups, confounds=confounds)
+        own = x if isinstance(x, Dataset) else known
+        groups = own.groups if groups is None else known.groups
+        return clean(self.cleaning, rows, groups, known.confounds or own.confounds)
 
     def _shaped(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs

@@ -99,9 +99,7 @@ class SignalSpace:
     def _gammas(self, weights: ArrayLike) -> np.ndarray:
         rows = np.atleast_2d(np.asarray(weights, np.float64))
         if rows.ndim != 2 or rows.shape[1] > self.rank:
-            raise InputError(
-                f"The space has {self.rank} coordinates. Give rows no longer, not shape {rows.shape}."
-            )
+            raise InputError(f"The space has {self.rank} coordinates. Rows of shape {rows.shape} do not fit.")
         return rows @ (self.eigenvectors / np.sqrt(self.eigenvalues))[:, : rows.shape[1]].T
 
 

@@ -58,7 +58,7 @@ def test_every_part_has_a_layer():
     )
 
 
-@pytest.mark.parametrize("part", DEPTH)
+@pytest.mark.parametrize("part", sorted(DEPTH))
 def test_imports_run_one_way(part):
     def allowed(other, function):
         listed = (part, other) in SIDEWAYS or (part, function, other) in CONVENIENCES

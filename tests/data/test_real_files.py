@@ -1,7 +1,5 @@
 """Public files, exactly as their authors saved them. Skipped where they are absent."""
 
-from pathlib import Path
-
 import nibabel
 import numpy as np
 import pytest
@@ -9,15 +7,11 @@ import pytest
 from mws import InputError
 from mws.data import read
 
-DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-FILES, HAXBY = DATA / "files", DATA / "images" / "haxby_slice"
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public files are absent")
-
 
 @pytest.mark.parametrize(
     ("name", "options", "shape"),
     [
-        ("datspir_X.csv", {"labels": FILES / "datspir_Y.csv", "target": "cp"}, (12, 700)),
+        ("datspir_X.csv", {"labels": "datspir_Y.csv", "target": "cp"}, (12, 700)),
         ("Honey2021.csv", {}, (165, 450)),
         ("ABS_plastic.csv", {}, (500, 228)),
         ("GSE285754_series_matrix.txt.gz", {"target": "ev treatment"}, (18, 757)),
@@ -26,24 +20,25 @@ pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public files are 
         ("Words_1.nii", {}, (1, 153594 - 103338)),
         ("Conte69.MyelinAndCorrThickness.6k_fs_LR.dscalar.nii", {}, (2, 10846)),
         ("task.func.gii", {}, (10, 642)),
-        (HAXBY / "table.csv", {"images": "bold.nii.gz", "where": "target!=rest"}, (864, 530)),
+        ("../images/haxby_slice/table.csv", {"images": "bold.nii.gz", "where": "target!=rest"}, (864, 530)),
     ],
 )
-def test_shapes(name, options, shape):
-    assert read(FILES / name, **options).x.shape == shape
+def test_shapes(name, options, shape, real_data, monkeypatch):
+    monkeypatch.chdir(real_data / "files")
+    assert read(name, **options).x.shape == shape
 
 
 @pytest.mark.parametrize(
     ("name", "message"),
     [("datspir_Y.csv", "table of labels"), ("RVMmask_symm_2mm_cluster.mat", "no learning table")],
 )
-def test_files_with_nothing_to_learn_from(name, message):
+def test_files_with_nothing_to_learn_from(name, message, real_data):
     with pytest.raises(InputError, match=message):
-        read(FILES / name)
+        read(real_data / "files" / name)
 
 
-def test_analyze_scale_factors():
-    folder = DATA / "images" / "pet_motor"
+def test_analyze_scale_factors(real_data):
+    folder = real_data / "images" / "pet_motor"
     data = read(folder / "table.csv", mask=folder / "mask_derived.nii.gz", target="target")
     inside = nibabel.load(folder / "mask_derived.nii.gz").get_fdata() != 0
     expected = [nibabel.load(folder / name).get_fdata().reshape(inside.shape)[inside] for name in data.ids]
