@@ -68,7 +68,7 @@ def test_imports_run_one_way(part):
     assert [found for found in ours if not allowed(found[0].split(".")[1], found[1])] == []
 
 
-@pytest.mark.parametrize("part", DEPTH)
+@pytest.mark.parametrize("part", sorted(DEPTH))
 def test_libraries_stay_where_they_belong(part):
     libraries = {name.split(".")[0] for name, _ in imports_of(part)}
     homes = {"sklearn": "sklearn", "absl": "cli", "experiments": None, "nilearn": None}
