@@ -52,7 +52,7 @@ class Result(Evaluation):
 
     @property
     def verdict(self) -> list[str]:
-        return verdict.verdict(self)
+        return verdict.verdict(self, self.settings)
 
     @functools.cached_property
     def components(self) -> Components:

@@ -11,9 +11,12 @@ from mws.compute.precision import working_dtype
 from mws.compute.workers import blas_threads_for
 from mws.core.position import Position
 from mws.core.spectrum import rank_threshold
-from mws.data.arrays import as_matrix, label_array
+from mws.data.arrays import as_matrix, label_array, table_layout
 from mws.data.dataset import Dataset
+from mws.data.frames import is_frame
+from mws.data.layout import Layout
 from mws.data.matrix import column_blocks
+from mws.data.new_examples import align
 from mws.errors import InputError
 from mws.study.calibration import leave_units_out, unit_codes
 
@@ -29,6 +32,7 @@ class SignalSpace:
     gram: np.ndarray  # (examples, examples)
     eigenvalues: np.ndarray  # (rank,), of the Gram matrix, descending
     eigenvectors: np.ndarray  # (examples, rank); the largest entry of each is positive
+    layout: Layout | None = None  # where the inputs have names or a grid, by which new examples are aligned
 
     @property
     def rank(self) -> int:
@@ -77,14 +81,14 @@ class SignalSpace:
         cross, _ = self._products(new)
         among = products.gram(_AboutMean(new, self.x) if self.center else new, center=False)
         joined = np.concatenate([np.asarray(self.x), np.asarray(new)])
-        return _from_gram(joined, np.block([[self.gram, cross.T], [cross, among]]), self.center)
+        return _from_gram(joined, np.block([[self.gram, cross.T], [cross, among]]), self.center, self.layout)
 
     def __repr__(self) -> str:
         examples, inputs = self.x.shape
         return f"SignalSpace({examples} examples x {inputs} inputs, rank={self.rank}, center={self.center})"
 
     def _new_examples(self, x: Any) -> Any:
-        new = _matrix(x, one_example=True)
+        new = _matrix(x, one_example=True) if self.layout is None else align(x, self.layout)
         if new.shape[1] != self.x.shape[1]:
             raise InputError(
                 f"The space has {self.x.shape[1]} inputs, but x has {new.shape[1]}. Give the same inputs."
@@ -134,10 +138,17 @@ def signal_space(x: Any, center: bool = True, copy: bool = True) -> SignalSpace:
         matrix = matrix.copy(order="K")
     gram = products.gram(matrix, center)
     _check_finite(gram, matrix)
-    return _from_gram(matrix, gram, bool(center))
+    layout = (
+        x.layout
+        if isinstance(x, Dataset)
+        else table_layout(matrix.shape[1], x.columns)
+        if is_frame(x)
+        else None
+    )
+    return _from_gram(matrix, gram, bool(center), layout)
 
 
-def _from_gram(x: Any, gram: np.ndarray, center: bool) -> SignalSpace:
+def _from_gram(x: Any, gram: np.ndarray, center: bool, layout: Layout | None) -> SignalSpace:
     # LAPACK on the host, so that a new number of examples compiles nothing.
     size = np.trace(gram)
     if center:
@@ -151,7 +162,7 @@ def _from_gram(x: Any, gram: np.ndarray, center: bool) -> SignalSpace:
     kept = np.flatnonzero(values > max(noise, _NULL_SHARE) * values[-1])[::-1][: x.shape[1]]
     values, vectors = values[kept], vectors[:, kept]
     vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(kept))])
-    return SignalSpace(x, center, gram, values, vectors)
+    return SignalSpace(x, center, gram, values, vectors, layout)
 
 
 def _matrix(x: Any, one_example: bool = False) -> Any:

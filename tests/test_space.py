@@ -1,5 +1,6 @@
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.decomposition import PCA
 
@@ -100,3 +101,10 @@ def test_new_sizes_compile_nothing(caplog):
 def test_bad_input(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_a_frame_is_aligned_by_its_names():
+    frame = pd.DataFrame(WIDE[:, :40], columns=[f"gene{number}" for number in range(40)])
+    space = signal_space(frame[:10]).update(frame.iloc[10:, ::-1])
+    np.testing.assert_allclose(space.transform(frame.iloc[:, ::-1]), space.coordinates, atol=1e-9)
+    np.testing.assert_allclose(space.eigenvalues, signal_space(frame.to_numpy()).eigenvalues)

@@ -112,7 +112,7 @@ def _matrix_name(
             (values.ndim == 2 and min(values.shape) > 1)
             or (model is not None and values.ndim <= 2 and values.size == model.size)
         )
-        and key(name) not in map(key, options.target)
+        and (options.labels is not None or key(name) not in map(key, options.target))
     ]
     wanted = options.inputs[0] if options.inputs else "x"
     named = [name for name in matrices if wanted in (name, f"{wanted.partition('.')[0]}.{name}")]

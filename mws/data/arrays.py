@@ -49,7 +49,9 @@ def from_arrays(
         ids = row_numbers(len(matrix)) if index is None else index
         layout = table_layout(matrix.shape[1], x.columns if is_frame(x) else None)
         matrix, layout = settle_gaps(matrix, layout, row_of_x, notes, impute=impute)
-    for name, labels in (("y", y), ("groups", groups)):
+    by_name = confounds if isinstance(confounds, Mapping) else {}
+    paired = {"y": y, "groups": groups, "confounds": confounds}
+    for name, labels in (paired | {f"confounds[{name!r}]": v for name, v in by_name.items()}).items():
         _check_same_order(x, labels, name)
     targets = None if y is None else label_array(y, "y", len(ids), several=True)
     target_names = () if targets is None else _column_names(y, targets, "target")
@@ -177,8 +179,16 @@ def _confounds(confounds: Any, examples: int) -> dict[str, np.ndarray]:
 def _check_same_order(x: Any, labels: Any, name: str) -> None:
     if not (hasattr(x, "iloc") and hasattr(labels, "iloc")) or x.index.equals(labels.index):
         return
-    if x.index.is_unique and len(x) == len(labels) and set(x.index) == set(labels.index):
-        raise InputError(f"x and {name} name the same rows in different orders. Pass {name}.loc[x.index].")
+    if not x.index.is_unique or len(x) != len(labels):
+        return
+    shared = x.index.isin(labels.index)
+    both_named = index_of(x) is not None and index_of(labels) is not None
+    moved = any(ours != theirs for ours, theirs in zip(x.index[shared], labels.index[shared], strict=True))
+    if moved and (shared.all() or (both_named and shared.mean() > 0.5)):
+        lacking = f" It lacks {listing(list(x.index[~shared]))}." * (not shared.all())
+        raise InputError(
+            f"x and {name} name the same rows in different orders. Pass {name}.loc[x.index].{lacking}"
+        )
 
 
 def _check_target_is_no_input(x: Any, layout: Layout, y: np.ndarray | None, names: tuple[str, ...]) -> None:

@@ -124,10 +124,18 @@ def _series(table: Table, numeric: np.ndarray, free: np.ndarray) -> np.ndarray |
         between = between[np.array(["#" in spelled[column] for column in between], bool)]
     if len(between) > 3:  # probes of several kinds, interleaved
         member |= np.isin(shapes, shapes[between]) & numeric
+    family = {_family(shape) for shape in {spelled[column] for column in np.flatnonzero(member)}} - {""}
+    member |= np.isin(shapes, [codes[shape] for shape in sizes if _family(shape) in family]) & numeric
     strangers = [table.names[column] for column in np.flatnonzero(numeric & ~member)]
     if len(strangers) > _MOST_STRANGERS or _are_symbols(table.names[first], strangers):
         return None
     return np.flatnonzero(member)
+
+
+def _family(shape: str) -> str:
+    """Returns what hsa-let-7a shares with hsa-miR-21, or the lipid SM(d18:1/16:0) with PC(34:1)."""
+    mark = re.search(r"^[a-z]{3}-(?=[a-z]+-#)|#:#", shape)
+    return mark[0] if mark else ""
 
 
 def _are_symbols(member: str, strangers: list[str]) -> bool:
@@ -154,6 +162,7 @@ def _block(table: Table, columns: np.ndarray) -> np.ndarray:
         odd += [
             wordlike & [name.islower() for name in names],
             wordlike & [not name.isupper() for name in names],
+            _far_larger(values),
         ]
     other = np.zeros(len(names), bool)
     for flags in odd:
@@ -162,6 +171,13 @@ def _block(table: Table, columns: np.ndarray) -> np.ndarray:
     for index in (*range(reach), *range(len(names) - reach, len(names))):
         other[index] |= bool(_BOOKKEEPING.fullmatch(key(names[index])))
     return columns[~other]
+
+
+def _far_larger(values: np.ndarray) -> np.ndarray:
+    """Flags months of survival beside log expression, but nothing among counts of all sizes."""
+    sizes = np.abs(values).mean(axis=0)
+    large = sizes > 3 * np.median(sizes)
+    return large & (sizes[~large].max() < 2 * np.median(sizes))
 
 
 def _only_at_ends(odd: np.ndarray) -> np.ndarray:

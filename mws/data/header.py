@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Collection
 
@@ -25,6 +26,10 @@ _TYPE_OR_UNIT = re.compile(
 )
 _TOTAL = re.compile(
     r"(grand )?(totals?|sum|summe|gesamt|mean|average|median|std\.?( ?dev)?|stdev|sd):?", re.I
+)
+# Max may be a dog, so these are summaries only beside one of the above.
+_STATISTIC = re.compile(
+    r"(min(imum)?|max(imum)?|range|count|n|sem?|var(iance)?|%? ?(cv|rsd) ?%?|\d\d%|q[13]):?", re.I
 )
 
 
@@ -89,7 +94,11 @@ def _names_any(line: str, keys: set[str], start: int = 0) -> bool:
 def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], notation: Notation) -> int:
     lines = grid.lines
     full = max(map(_filled, [*lines[-5:], lines[len(lines) // 2]]))
-    top = next(row for row, line in enumerate(lines) if _filled(line) > full / 2)
+    top = next(
+        row
+        for row, line in enumerate(lines)
+        if _filled(line) > full / 2 or (full == 2 and _filled(line) == 1 and _names_any(line, keys))
+    )
     if _names_any(lines[top], keys) and widths[top] >= width - 1 and _filled(lines[top]) >= full - 1:
         return top
     first = top
@@ -224,9 +233,11 @@ def without_extra_rows(table: Table, notes: list[str]) -> Table:
         lower, repeats = table.row_text(0), collections.Counter(table.names)
         names = [low if repeats[name] > 1 else name for name, low in zip(table.names, lower, strict=True)]
         table = dataclasses.replace(table, names=names)
-    while stop > max(start + 1, len(table) - 4) and (label := _total_label(table, stop - 1)):
-        notes.append(f"Left out {table.places[stop - 1]} of {table.source}, {quoted(label)}, as a summary.")
+    closing = (_summary_label(table, row) for row in range(stop - 1, start, -1))
+    labels = list(itertools.takewhile(bool, closing))
+    for label in labels if any(map(_TOTAL.fullmatch, labels)) else []:
         stop -= 1
+        notes.append(f"Left out {table.places[stop]} of {table.source}, {quoted(label)}, as a summary.")
     return table.take(np.arange(start, stop))
 
 
@@ -247,13 +258,15 @@ def _is_header_row(table: Table, row: int, numeric: np.ndarray) -> bool:
     )
 
 
-def _total_label(table: Table, row: int) -> str | None:
+def _summary_label(table: Table, row: int) -> str:
     columns = np.flatnonzero(table.words[row])
     if not 0 < len(columns) <= 3:
-        return None
+        return ""
     for column in columns.tolist():
         cells = table.text(column)
         # A class may well be called "average" or "SD", but then other rows have that name too.
-        if _TOTAL.fullmatch(cells[row]) and np.sum(cells == cells[row]) == 1:
+        if (_TOTAL.fullmatch(cells[row]) or _STATISTIC.fullmatch(cells[row])) and np.sum(
+            cells == cells[row]
+        ) == 1:
             return str(cells[row])
-    return None
+    return ""

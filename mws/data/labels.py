@@ -49,6 +49,7 @@ class Column(NamedTuple):
             return np.char.lower(text) == "true"
         if finite.all():
             coded = any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in text.tolist())
+            coded |= (numbers % 1 != 0).any() and len(set(text)) > len(set(numbers))  # 1.1 and 1.10
             typed_text = original is not None and isinstance(original[rows[0]], str)
             if (nominal and coded) or (typed_text and len(set(text)) <= len(text) / 2):
                 return text

@@ -15,10 +15,19 @@ WAVELENGTH = re.compile(
 )
 
 
+_CODED = re.compile(r"(.* )?(site|batch|scanner|plate|cent(er|re)|cohort|study|session|run|id|code)( .*)?")
+_MOST_CODES = 12
+
+
 def key(name: object) -> str:
     """Returns a name without its letter case, stray spaces or number format: ' 900.0' is '900'."""
     text = " ".join(unicodedata.normalize("NFKC", str(name)).casefold().replace("_", " ").split())
     return f"{float(text.replace(',', '.')):.15g}" if _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def bare(name: str) -> str:
+    """R turns TCGA-01 into TCGA.01, and 1A into X1A."""
+    return re.sub(r"^x(?=\d)", "", re.sub(r"[\W_]+", ".", key(name)))
 
 
 def match(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
@@ -35,6 +44,15 @@ def match(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
             if queue := places.get(spelling(wanted[index])):
                 found[index] = queue.popleft()
     return found
+
+
+def holds_levels(name: str, values: np.ndarray) -> bool:
+    """Whether a confound's values are names, as text is and as sites numbered 1, 2, 3 are."""
+    if values.dtype.kind == "U":
+        return True
+    count = len(np.unique(values))
+    few = count <= min(_MOST_CODES, len(values) / 5) or bool(_CODED.fullmatch(key(name)))
+    return count > 2 and few and bool((values % 1 == 0).all())
 
 
 def axis_of(names: Iterable[str]) -> np.ndarray | None:

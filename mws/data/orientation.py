@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from mws.data.columns import select_columns
-from mws.data.join import label_keys
+from mws.data.ids import label_keys
 from mws.data.layout import Layout
 from mws.data.messages import listing, quoted
-from mws.data.names import axis_of, key, runs_one_way
+from mws.data.names import axis_of, bare, key, runs_one_way
 from mws.data.options import ReadOptions
 from mws.data.table import Table
 from mws.errors import InputError
@@ -167,7 +167,12 @@ def _header_holds_ids(table: Table, labels: Table) -> bool:
     if not table.headed or len(table.names) > 20 * len(labels):
         return False
     known = label_keys(labels)
-    shared = [name for name in map(key, table.names) if name in known]
+    # R's inputs X1, X2, ... are not the examples 1, 2, ...
+    shared = [
+        name
+        for name in map(key, table.names)
+        if name in known or (bare(name) in known and not name[1:].isdecimal())
+    ]
     if all(name.isdecimal() for name in shared) and len(table) == len(labels):
         return False  # columns numbered from 0 match any list of numbered examples
     down = max(len(known & set(map(key, table.text(column)))) for column in range(min(2, len(table.names))))

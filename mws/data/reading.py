@@ -13,8 +13,9 @@ from mws.data.arrays import holds_images, row_numbers
 from mws.data.dataset import Dataset
 from mws.data.frames import is_frame
 from mws.data.header import without_extra_rows
+from mws.data.ids import id_columns, is_row_index, namesakes, shared_columns
 from mws.data.image_source import column_source, files_source, image_column, in_volume_order, locate
-from mws.data.join import id_columns, is_row_index, join_rows, shared_columns
+from mws.data.join import join_by_several, join_rows, require_same_order
 from mws.data.labels import Column, find_columns, look_for, meeting
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing, quoted
@@ -46,8 +47,9 @@ def read_study(path: Any, options: ReadOptions, model: Layout | None) -> Dataset
     links = []  # the columns that joined the tables
     for table in (series_labels, labels):
         if table is not None:
-            joined, link = _joined(source, tables, table, options, notes)
-            links += [] if link is None else look_for(tables, link) if link else [Column(tables[-1], 0)]
+            joined, names = _joined(source, tables, table, options, notes)
+            for name in names:
+                links += look_for(tables, name) if name else [Column(tables[-1], 0)]
             tables = [joined, *tables]
     if labels is not None and not options.target and model is None:
         options = _with_lone_target(tables[0], options, notes)
@@ -161,8 +163,13 @@ def _open_source(
 
 def _joined(
     source: Source, tables: list[Table], labels: Table, options: ReadOptions, notes: list[str]
-) -> tuple[Table, str | None]:
-    """Returns the labels in the order of the examples, and the name of the column that found them."""
+) -> tuple[Table, list[str]]:
+    """Returns the labels in the order of the examples, and the names of the columns that found them."""
+    taken = [column.position for name in options.target for column in look_for([labels], name)]
+    shared = [(table, namesakes(table, labels, taken)) for table in tables]
+    for table, pairs in [] if options.id and labels.find(options.id) is not None else shared:
+        if (rows := join_by_several(table, labels, pairs, notes)) is not None:
+            return labels.take(rows), [table.names[ours] for ours, _ in pairs]
     ways = [("", source.paths, False)] if source.paths is not None else []
     for table in tables:
         chosen = table.find(options.id) if options.id else None
@@ -174,9 +181,11 @@ def _joined(
     images = source.names is not None
     if images and not ways:
         labels = in_volume_order(labels, notes)
-    targets = [column.position for name in options.target for column in look_for([labels], name)]
-    rows, way = join_rows(ways, source.count, labels, options.id, targets, notes, files=images and not tables)
-    return labels.take(rows), None if way is None or ways[way][1] is source.paths else ways[way][0]
+    rows, way = join_rows(ways, source.count, labels, options.id, taken, notes, files=images and not tables)
+    if way is None or ways[way][2]:  # by order, or by a row counter
+        for table, pairs in shared:
+            require_same_order(table, labels.take(rows), pairs)
+    return labels.take(rows), [] if way is None or ways[way][1] is source.paths else [ways[way][0]]
 
 
 def _with_lone_target(labels: Table, options: ReadOptions, notes: list[str]) -> ReadOptions:

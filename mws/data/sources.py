@@ -91,7 +91,8 @@ def _is_one_column(lines: list[str], wanted: list[str]) -> bool:
     first, *rest = [line[:300] for line in lines[:20] if line] or [""]
     name = key(first.strip('"'))
     return name in map(key, wanted) and not any(
-        name in map(key, re.split(r'[,;\t|"]', line)) for line in rest
+        name in map(key, re.split(r'[,;\t|"]', line)) or re.match(r'"[^"]*"[,; ]\S', line)  # R's row names
+        for line in rest
     )
 
 

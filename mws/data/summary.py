@@ -9,6 +9,7 @@ from mws.data.duplicates import copy_labels
 from mws.data.layout import Layout
 from mws.data.matrix import count_gaps
 from mws.data.messages import counted, listing, quoted
+from mws.data.names import holds_levels
 
 _MOST_NUMERIC_CLASSES = 2
 _MOST_CLASSES_SHOWN = 12
@@ -28,6 +29,11 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "target_range": None,
         "groups": None,
         "confounds": list(dataset.confounds),
+        "confound_levels": {
+            name: len(np.unique(values))
+            for name, values in dataset.confounds.items()
+            if holds_levels(name, values)
+        },
         "duplicates": examples - 1 - int(copy_labels(dataset.x).max()),
         "gaps": int(count_gaps(dataset.x).sum()) if dataset.impute else 0,
         "notes": list(dataset.notes),
@@ -70,7 +76,9 @@ def format_summary(summary: dict[str, Any]) -> str:
     else:
         rows.append(("Groups", "none given"))
     if summary["confounds"]:
-        rows.append(("Confounds", listing(summary["confounds"])))
+        kinds = {name: counted(count, "level") for name, count in summary["confound_levels"].items()}
+        shown = [f"{quoted(name)} ({kinds.get(name, 'linear')})" for name in summary["confounds"]]
+        rows.append(("Confounds", ", ".join(shown)))
     copies = summary["duplicates"]
     rows.append(
         ("Duplicates", f"{counted(copies, 'example')} with the exact inputs of another" if copies else "none")

@@ -70,7 +70,8 @@ def ridge_classifier_predictions(problem: Problem) -> np.ndarray:
 
 def pls_predictions(problem: Problem) -> np.ndarray:
     """Returns (test, outputs)."""
-    held_out, predictions = [], []
+    held_out: list[np.ndarray] = []
+    predictions: list[np.ndarray] = []
     count, masks = len(problem.targets), problem.refit_masks
     shares = (masks / masks.sum(axis=1, keepdims=True))[:, None, None, :count]
     for view in VIEWS:

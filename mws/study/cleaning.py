@@ -8,6 +8,7 @@ from mws.compute.blocks import Columns
 from mws.compute.lazy import Index, held_if_small, per_column, some_rows, transformed
 from mws.data.dataset import Dataset
 from mws.data.messages import listing, quoted
+from mws.data.names import holds_levels
 from mws.errors import InputError
 from mws.study.folds import within_groups
 
@@ -15,7 +16,7 @@ _MOST_CONFOUND_SHARE = 0.5  # of the training examples, as a count of regressors
 
 
 class Cleaning(NamedTuple):
-    """A regressor is a numeric confound (level ""), or the indicator of one level of a text confound."""
+    """A regressor is a numeric confound (level ""), or the indicator of one level of a categorical one."""
 
     center_groups: bool = False
     fill: np.ndarray | None = None  # (inputs,)
@@ -35,7 +36,7 @@ def fit_cleaning(data: Dataset, train: np.ndarray, center_groups: bool) -> Clean
     terms = [
         (name, level)
         for name, values in data.confounds.items()
-        for level in (np.unique(values[train]) if values.dtype.kind == "U" else [""])
+        for level in (np.unique(_as_levels(values[train])) if holds_levels(name, values[train]) else [""])
     ]
     if len(terms) > max(2, _MOST_CONFOUND_SHARE * len(train)):
         raise InputError(
@@ -68,7 +69,7 @@ def regressors(cleaning: Cleaning, confounds: dict[str, np.ndarray]) -> np.ndarr
     for name, level in zip(cleaning.confounds, cleaning.levels, strict=True):
         values = confounds[name]
         if level:
-            labels = values.astype(str)
+            labels = _as_levels(values)
             seen = np.isin(labels, cleaning.levels[cleaning.confounds == name])
             columns.append(np.where(seen, labels == level, np.nan))
         elif values.dtype.kind == "U":
@@ -100,6 +101,11 @@ def clean(
         return within_groups(block, groups) if cleaning.center_groups and groups is not None else block
 
     return held_if_small(transformed(x, cleaned))
+
+
+def _as_levels(values: np.ndarray) -> np.ndarray:
+    text = values.astype(str)
+    return np.array([cell.removesuffix(".0") for cell in text.tolist()]) if values.dtype.kind == "f" else text
 
 
 def _known_means(block: np.ndarray) -> np.ndarray:

@@ -25,6 +25,8 @@ class Design:
     units: np.ndarray  # (examples,), from 0
     copies: np.ndarray  # (examples,), from 0; equal for exact copies
     grouped: bool
+    centred: bool = False  # each group's mean is taken from its inputs
+    confounded: bool = False  # confounds are regressed out of the inputs
 
     @property
     def task(self) -> str:
@@ -49,7 +51,12 @@ def make_design(data: Dataset, settings: Settings) -> Design:
     if settings.center_groups and data.groups is None:
         raise InputError("--center-groups needs groups. Name their column with --groups.")
     design = Design(
-        *_encode(data.y, settings.task), find_units(copies, data.groups), copies, data.groups is not None
+        *_encode(data.y, settings.task),
+        units=find_units(copies, data.groups),
+        copies=copies,
+        grouped=data.groups is not None,
+        centred=settings.center_groups,
+        confounded=bool(data.confounds),
     )
     _require_units(design, data, 2, "Tuning a model")
     return design

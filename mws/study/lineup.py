@@ -20,6 +20,8 @@ class Kind(NamedTuple):
     passes: int = 0  # ...and this many passes over the inputs
 
 
+_LINEAR_VIEWS = ("standardised", "raw", "slope", "slope_noise")
+_LINEAR_KINDS = ("linear", "selective", "reweighted")
 _ALL = len(VIEWS)
 # In order of what they add for their cost.
 KINDS = {
@@ -47,7 +49,10 @@ def choose_views(problem: Problem, settings: Settings) -> list[str]:
     if settings.method in ("linear", "bottleneck"):
         return ["standardised", "raw"]  # both are linear in the inputs, so the maps are the model
     each = _operations(problem, diagonalisations=2, passes=2)
-    return problem.fold.suitable_views()[: max(2, int(BUDGET / 2 / each))]
+    views = [
+        view for view in problem.fold.suitable_views() if view in _LINEAR_VIEWS or not problem.linear_only
+    ]
+    return views[: max(2, int(BUDGET / 2 / each))]
 
 
 def choose_members(problem: Problem, settings: Settings, views: int) -> dict[str, int]:
@@ -59,14 +64,21 @@ def choose_members(problem: Problem, settings: Settings, views: int) -> dict[str
         return dict.fromkeys(("network", "free_network"), min(views, affordable))
     if settings.method != "committee":
         return {settings.method: views}
+    kinds = {name: kind for name, kind in KINDS.items() if name in _LINEAR_KINDS or not problem.linear_only}
     counts = {"linear": views, "wide": 1}
     left = BUDGET - (views + 1) * _cost(problem, KINDS["linear"])
     for count in range(1, views + 1):  # every kind gets its best view before any gets a second
-        for name, kind in KINDS.items():
+        for name, kind in kinds.items():
             cost = _cost(problem, kind)
             if counts.get(name, 0) == count - 1 < kind.views[problem.is_classification] and cost <= left:
                 counts[name], left = count, left - cost
-    return {name: counts[name] for name in KINDS if name in counts}
+    return {name: counts[name] for name in kinds if name in counts}
+
+
+def is_linear_with_confounds(settings: Settings) -> bool:
+    """Whether the user left the choice to us, or named only linear views and members."""
+    members = settings.members or (() if settings.method == "committee" else (settings.method,))
+    return set(members) <= set(_LINEAR_KINDS) and set(settings.views) <= set(_LINEAR_VIEWS)
 
 
 def _cost(problem: Problem, kind: Kind) -> float:

@@ -8,6 +8,7 @@ from mws.study.design import Design
 from mws.study.folds import within_groups
 
 WITHIN_GROUPS = "within groups"
+_WITHIN_SHARE = 0.2  # of the labels' variance: with less, permuting within groups would barely move them
 
 
 class PermutationTest(NamedTuple):
@@ -21,25 +22,26 @@ class PermutationTest(NamedTuple):
 
 
 def permutation_scheme(design: Design) -> str:
-    if not within_groups(design.targets, design.units).any():
-        return "between whole groups" if design.grouped else "between examples"
-    return WITHIN_GROUPS if design.grouped else "between all rows"
+    within = within_groups(design.targets, design.units)
+    if not design.grouped:
+        return "between all rows" if within.any() else "between examples"
+    share = np.mean(within.var(axis=0) / design.targets.var(axis=0))
+    return WITHIN_GROUPS if share > (0 if design.centred else _WITHIN_SHARE) else "between whole groups"
 
 
 def permuted_orders(design: Design, count: int, seed: int) -> np.ndarray:
     """Returns (1 + count, examples): the row whose label each example gets. The first is the true order."""
     rng, rows = np.random.default_rng([seed, 1]), np.arange(len(design.units))
     scheme = permutation_scheme(design)
-    if scheme in (WITHIN_GROUPS, "between all rows"):
-        blocks = design.units if design.grouped else np.zeros_like(rows)
-        orders = np.empty((count, len(rows)), int)
-        orders[:, np.argsort(blocks, kind="stable")] = np.argsort(
-            blocks + rng.random(orders.shape) / 2, axis=1
-        )
-    else:
-        representatives = np.unique(design.units, return_index=True)[1]
-        orders = rng.permuted(np.tile(representatives, (count, 1)), axis=1)[:, design.units]
-    return np.vstack([rows, orders])
+    blocks = np.zeros_like(rows) if scheme == "between all rows" else design.units
+    sizes = np.bincount(blocks)
+    starts = sizes.cumsum() - sizes
+    places = np.argsort(np.argsort(blocks, kind="stable")) - starts[blocks]  # of each row in its block
+    shuffled = np.argsort(blocks + rng.random((count, len(rows))) / 2, axis=1)
+    donors = np.tile(np.arange(len(sizes)), (count, 1))
+    donors = (donors if scheme == WITHIN_GROUPS else rng.permuted(donors, axis=1))[:, blocks]
+    # A smaller donor's labels are dealt round again.
+    return np.vstack([rows, np.take_along_axis(shuffled, starts[donors] + places % sizes[donors], axis=1)])
 
 
 def p_values(observed: np.ndarray, null: np.ndarray) -> np.ndarray:

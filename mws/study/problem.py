@@ -53,6 +53,8 @@ class Problem:
     size: int
     is_classification: bool
     seed: int
+    # Regressing a confound out of skewed inputs writes it into their shape, which a nonlinear net can read.
+    linear_only: bool
 
     def pad(self, values: np.ndarray, axes: int = 1) -> np.ndarray:
         """Pads the leading axes from the training examples to `size`."""
@@ -127,4 +129,16 @@ def make_problem(fold: Fold, design: Design, seed: int, stratify: bool = True) -
         rows_by_fold[index, : len(members)] = members
     mean = targets.mean(axis=0)
     standardised = (targets - mean) / scale
-    return Problem(fold, standardised, mean, scale, units, inner, rows_by_fold, size, is_classification, seed)
+    return Problem(
+        fold,
+        standardised,
+        mean,
+        scale,
+        units,
+        inner,
+        rows_by_fold,
+        size,
+        is_classification,
+        seed,
+        design.confounded,
+    )

@@ -1,6 +1,8 @@
 """An evaluation in plain words."""
 
+from mws.settings import Settings
 from mws.study.evaluation import Evaluation
+from mws.study.lineup import is_linear_with_confounds
 
 SIGNIFICANCE = 0.05
 METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy"}
@@ -13,7 +15,7 @@ def has_skill(evaluation: Evaluation) -> bool:
     return evaluation.gain_over_chance.value > 0 and (significant or evaluation.gain_over_chance.low > 0)
 
 
-def verdict(evaluation: Evaluation) -> list[str]:
+def verdict(evaluation: Evaluation, settings: Settings) -> list[str]:
     """Returns sentences, of which the first says whether there is skill."""
     low, high = evaluation.interval
     score = (
@@ -35,6 +37,11 @@ def verdict(evaluation: Evaluation) -> list[str]:
         sentences.append(
             f"The confounds were removed from the inputs in each fold. Alone they score {alone:z.3f}."
         )
+        if not is_linear_with_confounds(settings):
+            sentences.append(
+                "The nonlinear model that was asked for can recover them, so its score may be theirs. The "
+                "default model stays linear where there are confounds."
+            )
     return sentences
 
 

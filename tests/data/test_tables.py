@@ -179,3 +179,32 @@ def test_an_ambiguous_comma_needs_the_decimal_flag(write):
 def test_thousands_separators(write, cell):
     rows = [["y", *GENES], *([i, *[cell] * 10] for i in range(6))]
     assert (read(write(rows, separator=";"), target="y").x == 1234.5).all()
+
+
+def test_closing_statistics_are_no_examples_but_max_alone_is(write, spectra, x):
+    closing = [[name, 86, *x.mean(axis=0)] for name in ("Mean", "SD", "CV %", "Min", "Max")]
+    np.testing.assert_array_equal(read(write([*spectra, *closing]), target="octane").x, x)
+    assert read(write([*spectra, closing[-1]]), target="octane").ids[-1] == "Max"
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["hsa-let-7a-5p", "hsa-let-7b-5p", *(f"hsa-miR-{number}-3p" for number in range(100, 108))],
+        [*(f"PC(3{number}:1)" for number in range(8)), "CE(16:0)", "SM(d18:1/16:0)"],
+    ],
+)
+def test_kin_of_a_series_are_inputs(write, x, names):
+    data = read(write([[*names, "Ki67"], *([*row, row[0] / 3] for row in x)]))
+    assert (data.layout.names.tolist(), data.ignored) == (names, ("Ki67",))
+
+
+def test_a_far_larger_property_beside_symbols_is_no_input_but_abundant_inputs_are(write, x):
+    names = ["PSA", *(f"{letter}GFR" for letter in "ABCDEFGHI")]
+    assert read(write([names, *(x + 8) * [9, *[1] * 9]])).ignored == ("PSA",)
+    assert read(write([names, *(x + 8) / np.arange(1, 11)])).ignored == ()
+
+
+def test_dotted_groups_stay_apart(write, spectra):
+    rows = [[group, *row] for group, row in zip(["plot", *["1.1", "1.10", "1.2"] * 4], spectra, strict=True)]
+    assert len(set(read(write(rows), target="octane", groups="plot").groups)) == 3

@@ -87,11 +87,11 @@ def _fit_relevant(
     own = fold.metric_from(scaled.T @ scaled, base.view.transform, scale, columns)
     name = f"{view}, {suffix}"
     linear, bias, held_out = _tune(problem, grams)
-    wide, wide_bias, wide_held_out = _tune(problem, [wide_gram(gram, _SHARPNESS) for gram in grams])
-    return [
-        Candidate(Member("linear", name, bias, linear), held_out, own),
-        Candidate(Member("wide", name, wide_bias, wide=Wide(wide, _SHARPNESS)), wide_held_out, own),
-    ]
+    candidates = [Candidate(Member("linear", name, bias, linear), held_out, own)]
+    if not problem.linear_only:
+        wide, bias, held_out = _tune(problem, [wide_gram(gram, _SHARPNESS) for gram in grams])
+        candidates.append(Candidate(Member("wide", name, bias, wide=Wide(wide, _SHARPNESS)), held_out, own))
+    return candidates
 
 
 def _tune(problem: Problem, grams: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
