@@ -42,7 +42,7 @@ def evaluate(x: Any, y: Any = None, *, progress: bool = False, **options: Any) -
     design = make_design(data, settings)
     folds = plan_folds(design, data, settings)
     with host_precision(), blas_threads_for(len(data.ids)):
-        model, whole, fitted = _fit_all(data, design, settings, progress)
+        model, whole, measured, fitted = _fit_all(data, design, settings, progress)
         evaluation = cross_validate(data, design, settings, folds, whole, progress)
     problem = make_problem(whole, design, settings.seed)
     return Result(
@@ -52,6 +52,7 @@ def evaluate(x: Any, y: Any = None, *, progress: bool = False, **options: Any) -
         settings=settings,
         model=model,
         problem=problem,
+        measured=measured,
         fitted=fitted,
     )
 
@@ -80,16 +81,21 @@ def _study(x: Any, y: Any, options: dict[str, Any]) -> tuple[Dataset, Settings]:
 
 def _fit_all(
     data: Dataset, design: Design, settings: Settings, progress: bool = False
-) -> tuple[Model, Fold, np.ndarray]:
+) -> tuple[Model, Fold, Fold, np.ndarray]:
+    """Returns the model, the folds of all examples as cleaned and as measured, and the fitted outputs."""
     fold, cleaning = make_fold(data, np.arange(len(data.ids)), settings.center_groups)
     committee, fitted = fit_committee(fold, design, settings, progress)
+    # Removing confounds or group means ties the examples together, so that none can be left out.
+    measured = fold
+    if data.confounds or settings.center_groups:
+        measured, _ = make_fold(dataclasses.replace(data, confounds={}), fold.train, center_groups=False)
     calibration = None
     if settings.screen:
-        raw = fold.metric("raw")
+        raw = measured.metric("raw")
         units = design.units if settings.new_examples_from == "new" else design.copies
         calibration = calibrate(raw.gram / raw.view.scale[0] ** 2, units)
     mean = column_means(fold.x)
     model = Model(
         committee, cleaning, data.layout, settings, design.classes, data.target_names, mean, data, calibration
     )
-    return model, fold, fitted
+    return model, fold, measured, fitted

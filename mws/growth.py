@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from mws.data import limits
-from mws.data.arrays import from_arrays
+from mws.data.arrays import labels_for
 from mws.data.dataset import Dataset
 from mws.data.duplicates import copy_labels
+from mws.data.frames import index_of, is_frame
 from mws.data.messages import counted, listing
 from mws.data.new_examples import align
 from mws.errors import InputError
@@ -40,13 +41,14 @@ def joined(model: Model, x: Any, y: Any = None, groups: Any = None, confounds: A
     y = _alike("target", old.y, new.y)
     if model.classes is not None and model.classes.dtype.kind in "biu" and (y != y.astype(int)).any():
         raise InputError("The model predicts classes, but the new target has fractions. Check --target.")
+    ids = x.ids if isinstance(x, Dataset) else index_of(x) if is_frame(x) else None
     numbers = np.arange(len(rows)) + len(old.ids) + 1
     return dataclasses.replace(
         old,
         x=np.concatenate([np.asarray(old.x), rows]),
         y=y,
         groups=None if old.groups is None or new.groups is None else np.concatenate([old.groups, new.groups]),
-        ids=np.concatenate([old.ids, x.ids if isinstance(x, Dataset) else numbers.astype(str)]),
+        ids=np.concatenate([old.ids, numbers.astype(str) if ids is None else ids]),
         confounds={name: _alike(name, values, new.confounds[name]) for name, values in old.confounds.items()},
     )
 
@@ -69,18 +71,11 @@ def _labels(old: Dataset, x: Any, count: int, y: Any, groups: Any, confounds: An
     names: tuple[str, ...] = ()
     if isinstance(x, Dataset):
         y, names = (x.y, x.target_names) if y is None else (y, ())
-        groups, confounds = (
-            x.groups if groups is None else groups,
-            x.confounds if confounds is None else confounds,
-        )
     if y is None:
         raise InputError("The new examples have no target. Name its column with --target, or pass y.")
     if count == 1 and np.ndim(y) < np.ndim(old.y):  # type: ignore[arg-type]
         y = y.to_frame().T if hasattr(y, "iloc") else [y]
-    placeholder = np.zeros((count, 1))
-    if hasattr(x, "iloc") and x.ndim == 2:  # keeps the index, which the labels' own must match
-        placeholder = type(x)(placeholder, index=x.index)
-    new = from_arrays(placeholder, y, groups=[groups] if np.isscalar(groups) else groups, confounds=confounds)
+    new = labels_for(x, count, y, groups=groups, confounds=confounds)
     names = names or new.target_names
     if new.y is not None and len(names) > 1 and sorted(names) == sorted(old.target_names):
         return dataclasses.replace(new, y=new.y[:, [names.index(name) for name in old.target_names]])

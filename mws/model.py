@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ import numpy as np
 from mws.compute.blocks import Columns, read_block
 from mws.compute.lazy import column_means, held_if_small, some_columns, spread
 from mws.compute.projection import back_project, cross_gram
-from mws.data.arrays import from_arrays
+from mws.data.arrays import labels_for
 from mws.data.dataset import Dataset
 from mws.data.layout import Layout
 from mws.data.new_examples import align
 from mws.errors import InputError
 from mws.settings import Settings
 from mws.study import fitted
-from mws.study.cleaning import Cleaning, clean
+from mws.study.cleaning import Cleaning, clean, unseen_levels
 from mws.study.fitted import Committee, Products, View
 from mws.study.screening import Calibration, Screening, projection_coefficients, screen
 from mws.study.transforms import pull_back, transform
@@ -35,7 +36,7 @@ class Model:
     """Made by `mws.fit` and `mws.load`.
 
     New examples `x` may be an array, a frame, nibabel images or a `Dataset`. A model that removes confounds
-    or centres groups takes them from the Dataset, or from the keywords `confounds` and `groups`.
+    or centres groups predicts with the Dataset's, or with the keywords `confounds` and `groups`.
     """
 
     committee: Committee
@@ -86,21 +87,22 @@ class Model:
         radius, outputs = fitted.interval_radius(self.committee, level), self.outputs(x, **known)
         return self._shaped(outputs - radius), self._shaped(outputs + radius)
 
-    def outputs(self, x: Any, **known: Any) -> np.ndarray:
+    def outputs(self, x: Any, groups: Any = None, confounds: Any = None) -> np.ndarray:
         """Returns the targets, or the class indicators before calibration, as (new, outputs)."""
-        return fitted.committee_outputs(self.committee, self._products(self._cleaned(x, **known)))
+        return fitted.committee_outputs(self.committee, self._products(self._cleaned(x, groups, confounds)))
 
-    def screen(self, x: Any, level: float = 0.05, **known: Any) -> Screening:
-        """Says whether each example is like the training examples, with false alarms at the rate `level`."""
-        return screen(self._calibration, *cross_gram(self._cleaned(x, **known), self._training_rows), level)
+    def screen(self, x: Any, level: float = 0.05, groups: Any = None, confounds: Any = None) -> Screening:
+        """Says whether each example is like the training examples, with false alarms at the rate `level`.
 
-    def residual_images(self, x: Any, **known: Any) -> np.ndarray:
+        It judges the inputs as measured, so the `groups` and `confounds` that `predict` takes have no effect.
+        """
+        return screen(self._calibration, *cross_gram(*self._measured(x)), level)
+
+    def residual_images(self, x: Any) -> np.ndarray:
         """Returns the part (new, inputs) of each example that the training examples cannot make."""
-        calibration, new = self._calibration, self._cleaned(x, **known)
-        coefficients = projection_coefficients(calibration, cross_gram(new, self._training_rows)[0])
-        return (
-            read_block(new, slice(None)) - self.mean_example - back_project(coefficients, self._training_rows)
-        )
+        calibration, (new, known) = self._calibration, self._measured(x)
+        coefficients = projection_coefficients(calibration, cross_gram(new, known)[0])
+        return read_block(new, slice(None)) - column_means(known) - back_project(coefficients, known)
 
     def sensitivity(self) -> np.ndarray:
         """Returns the gradient (outputs, inputs) of `outputs` at `mean_example`, in the user's units."""
@@ -177,15 +179,16 @@ class Model:
             )
         return self.calibration
 
-    @functools.cached_property
-    def _training_rows(self) -> Columns:
+    @property
+    def _examples(self) -> Dataset:
         if self.training is None:
             raise InputError("This model holds weights alone. Fit it again without --screen=false.")
-        return clean(self.cleaning, self.training.x, self.training.groups, self.training.confounds)
+        return self.training
 
     @functools.cached_property
     def _transformed(self) -> dict[str, Columns]:
-        return self._transform(self._training_rows)
+        data = self._examples
+        return self._transform(clean(self.cleaning, data.x, data.groups, data.confounds))
 
     @property
     def _varying_mean(self) -> np.ndarray:
@@ -218,12 +221,20 @@ class Model:
                 products[name] = Products(*cross_gram(new, self._rows_in(view)))
         return products
 
-    def _cleaned(self, x: Any, groups: Any = None, confounds: Any = None) -> Columns:
-        rows = align(x, self.layout, impute=self.cleaning.fill is not None)
-        known = from_arrays(np.zeros((len(rows), 1)), groups=groups, confounds=confounds)
-        own = x if isinstance(x, Dataset) else known
-        groups = own.groups if groups is None else known.groups
-        return clean(self.cleaning, rows, groups, known.confounds or own.confounds)
+    def _aligned(self, x: Any) -> np.ndarray:
+        return align(x, self.layout, impute=self.cleaning.fill is not None)
+
+    def _measured(self, x: Any) -> tuple[Columns, Columns]:
+        """Returns the new and the training examples, with only their gaps filled."""
+        filling = Cleaning(fill=self.cleaning.fill)
+        return clean(filling, self._aligned(x), None, {}), clean(filling, self._examples.x, None, {})
+
+    def _cleaned(self, x: Any, groups: Any, confounds: Any) -> Columns:
+        rows = self._aligned(x)
+        known = labels_for(x, len(rows), groups=groups, confounds=confounds)
+        for sentence in unseen_levels(self.cleaning, known.confounds):
+            warnings.warn(sentence, stacklevel=4)
+        return clean(self.cleaning, rows, known.groups, known.confounds)
 
     def _shaped(self, outputs: np.ndarray) -> np.ndarray:
         return outputs[:, 0] if outputs.shape[1] == 1 else outputs

@@ -20,6 +20,7 @@ from mws.study.design import Design, describe_plan
 from mws.study.evaluation import Evaluation
 from mws.study.permutation import permuted_orders
 from mws.study.problem import Problem
+from mws.study.views import Fold
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,6 +38,16 @@ class Map:
     background: float = 0.0  # what an image file holds outside the mask
 
 
+def _back_projected(fold: Fold, **wanted: tuple[np.ndarray, list[str]]) -> dict[str, Map]:
+    """Makes maps from (coefficients, names), all in one pass over the inputs."""
+    images = iter(back_project(np.vstack([rows for rows, _ in wanted.values()]), fold.x))
+    return {
+        key: Map(np.array([next(images) for _ in names]), names)
+        for key, (_, names) in wanted.items()
+        if names
+    }
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Result(Evaluation):
     data: Dataset
@@ -44,6 +55,7 @@ class Result(Evaluation):
     settings: Settings
     model: Model  # fitted to all examples, and still holding them
     problem: Problem  # that fit's Gram matrices
+    measured: Fold  # the inputs with their confounds and group means, which `components` describes
     fitted: np.ndarray  # (examples, outputs): its outputs for its own training examples
 
     @property
@@ -57,7 +69,7 @@ class Result(Evaluation):
     @functools.cached_property
     def components(self) -> Components:
         with host_precision():
-            return find_components(self.problem, self.design)
+            return find_components(dataclasses.replace(self.problem, fold=self.measured), self.design)
 
     @functools.cached_property
     def significance(self) -> maps.Significance | None:
@@ -78,21 +90,19 @@ class Result(Evaluation):
         outputs, components = self.model.output_names, self.components
         count = min(_EIGEN_IMAGES, len(components.image_coefficients))
         suspects = self.data.ids[components.suspects[:_RESIDUAL_IMAGES]].tolist()
-        wanted = {
-            "pattern": (maps.pattern_coefficients(self.design, self.fitted), outputs),
-            "reproducible_z": (self._split_half[1], outputs),
-            "eigen_images": (
+        found = _back_projected(
+            self.problem.fold,
+            pattern=(maps.pattern_coefficients(self.design, self.fitted), outputs),
+            reproducible_z=(self._split_half[1], outputs),
+        )
+        found |= _back_projected(
+            self.measured,
+            eigen_images=(
                 components.image_coefficients[:count],
                 [f"component {k + 1}" for k in range(count)],
             ),
-            "residuals": (components.residual_coefficients[:_RESIDUAL_IMAGES], suspects),
-        }
-        images = iter(back_project(np.vstack([rows for rows, _ in wanted.values()]), self.problem.fold.x))
-        found = {
-            key: Map(np.array([next(images) for _ in names]), names)
-            for key, (_, names) in wanted.items()
-            if names
-        }
+            residuals=(components.residual_coefficients[:_RESIDUAL_IMAGES], suspects),
+        )
         found["sensitivity"] = Map(self.model.sensitivity(), outputs)
         if test := self.significance:
             found["correlation"] = Map(test.correlation, outputs)

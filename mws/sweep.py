@@ -1,5 +1,6 @@
 """Runs one JAX function over a table of settings: vmapped, in batches, on every device."""
 
+import contextlib
 import csv
 import functools
 import itertools
@@ -23,7 +24,25 @@ _RUNS = PartitionSpec("runs")
 def grid(**axes: Iterable[Any]) -> Table:
     """Returns every combination of the values as a table. The last axis varies fastest."""
     rows = list(itertools.product(*axes.values()))
-    return {name: np.array([row[column] for row in rows]) for column, name in enumerate(axes)}
+    return {name: _column([row[column] for row in rows]) for column, name in enumerate(axes)}
+
+
+def _column(values: Any) -> np.ndarray:
+    """Returns numbers or text as such, and anything else, such as optimisers or a mixture, untouched."""
+    if isinstance(values, np.ndarray):
+        return values
+    if any(
+        isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        for value in values
+    ):
+        raise InputError(
+            "A table cannot hold random keys. Sweep over seeds, and call jax.random.key in the run."
+        )
+    with contextlib.suppress(ValueError):  # rows of unequal length
+        column = np.asarray(values)
+        if column.dtype.kind in "biufc" or all(isinstance(value, str) for value in values):
+            return column
+    return np.fromiter(values, object)
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
@@ -126,7 +145,12 @@ def sweep(
       devices: where to run. The default is every device of every process.
     """
     static = [static] if isinstance(static, str) else static
-    table = {name: np.asarray(column) for name, column in settings.items()}
+    table = {
+        name: _column(column)
+        if isinstance(column, Iterable) and not isinstance(column, str)
+        else np.asarray(column)
+        for name, column in settings.items()
+    }
     _check_settings(table, static)
     if batch_size < 1:
         raise InputError(f"batch_size is {batch_size}. Pass a positive number of runs.")

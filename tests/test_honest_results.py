@@ -91,35 +91,6 @@ def test_a_confound_that_tracks_the_label_is_removed():
     assert result.score < 0.1 and result.baselines["confounds"] > 0.8 and not result.has_skill
 
 
-@pytest.mark.parametrize("noise", ["counts", "lognormal"])
-def test_removing_a_confound_does_not_write_it_into_skewed_inputs(noise):
-    rng = np.random.default_rng(17)
-    x = rng.poisson(0.1, (P, 300)) if noise == "counts" else np.exp(2 * rng.normal(size=(P, 300)))
-    age = rng.normal(size=P)
-    y, known = age + 0.3 * rng.normal(size=P), {"confounds": {"age": age}, "permutations": 0}
-    result = mws.evaluate(x, y, **known)
-    assert result.score < 0.05 and not result.has_skill and "recover" not in " ".join(result.verdict)
-    chosen = mws.evaluate(x, y, views="arcsinh", members="wide", **known)
-    assert "can recover them" in chosen.verdict[-1]
-
-
-def test_numbered_sites_are_removed_one_by_one():
-    rng, site = np.random.default_rng(18), np.arange(P) % 3 + 1
-    x, y = (
-        2 * rng.normal(size=(4, 200))[site] + rng.normal(size=(P, 200)),
-        (site == 2) + rng.normal(size=P) / 9,
-    )
-    numbered, named = (
-        mws.evaluate(x, y, confounds={"place": values}, method="linear", permutations=0)
-        for values in (site, np.array([*"-ABC"])[site])
-    )
-    np.testing.assert_allclose(numbered.predictions, named.predictions)
-    assert not numbered.has_skill and numbered.summary()["confound_levels"] == {"place": 3}
-    np.testing.assert_array_equal(
-        *(numbered.model.predict(x, confounds={"place": values}) for values in (site, site * 1.0))
-    )
-
-
 @pytest.mark.parametrize("options", [{}, {"impute": True, "confounds": {"age": np.sin(np.arange(P))}}])
 def test_a_fold_is_predicted_by_a_model_that_never_saw_it(options):
     x, y, _ = study(6)

@@ -149,3 +149,17 @@ def test_published_splits(real_data):
     assert np.sqrt(np.mean((x[50:] @ x.T @ coefficients - y[50:]) ** 2)) == pytest.approx(0.2341, abs=5e-5)
     x, y = tecator["x"], tecator["y"]
     assert np.sqrt(np.mean((mws.fit(x[:172], y[:172]).predict(x[172:]) - y[172:]) ** 2)) <= 0.55
+
+
+@pytest.mark.parametrize("classes", [4, 6])
+def test_a_few_permutations_of_several_classes_finish_and_the_result_pickles(classes):
+    x = np.random.default_rng(0).normal(size=(40, 60))
+    result = mws.evaluate(x, np.resize([*"abcdef"[:classes]], 40), method="linear", permutations=19)
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.p_value == result.p_value > 0.05
+    np.testing.assert_allclose(copy.maps["pattern"].values, result.maps["pattern"].values)
+
+
+def test_a_masked_target_is_missing():
+    with pytest.raises(mws.InputError, match=r"masked or empty\) in row 3"):
+        mws.fit(np.eye(8), np.ma.masked_equal(np.arange(8.0), 3))

@@ -9,6 +9,7 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 from mws import InputError
@@ -62,6 +63,16 @@ def test_four_devices_give_the_one_device_result():
     assert devices == [0, 0, 1, 1, 2, 2, 3, 3]
 
 
+def test_static_settings_reach_the_run_unchanged():
+    values, seen = ["auto", 2, None, (8,), (8, 8), optax.sgd(0.1)], []
+    sweep(
+        lambda choice, seed: seen.append(choice) or {"same": seed},
+        grid(choice=values, seed=[0]),
+        static="choice",
+    )
+    assert seen == values
+
+
 def test_selected_rows_survive_a_csv(tmp_path):
     table = select(grid(method=["a,b", "c"], seed=[1, 2]) | {"curve": np.eye(4)}, method="a,b")
     write_csv(table, tmp_path / "table.csv")
@@ -78,6 +89,7 @@ def test_selected_rows_survive_a_csv(tmp_path):
         (run, grid(seed=[1]), {"static": "width"}, "static names"),
         (run, grid(seed=[1]), {"static": "seed"}, "Every setting is static"),
         (run, grid(seed=[1]), {"batch_size": 0}, "positive"),
+        (run, {"seed": jax.random.split(jax.random.key(0))}, {}, "random keys"),
         (lambda seed: seed, grid(seed=[1]), {}, "flat dict"),
         (lambda seed: {"seed": seed}, grid(seed=[1]), {}, "Rename"),
         (lambda seed, n: {"w": jnp.ones(n)}, grid(seed=[1], n=[1, 2]), {"static": "n"}, "same names"),

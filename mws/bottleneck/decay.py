@@ -6,7 +6,7 @@ Weights are (units, inputs) and a metric is (inputs, inputs) throughout.
 import jax
 import jax.numpy as jnp
 
-from mws.bottleneck.geometry import centred, sqrt_or_zero, unit_products
+from mws.bottleneck.geometry import centred, sqrt_or_zero, unit_products, widened
 
 
 def mean_cost(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
@@ -34,6 +34,6 @@ def nuclear_norm(
 ) -> jax.Array:
     """Returns the sum of the singular values: the usual convex stand-in for rank, and our baseline."""
     if inputs is None and metric is None:
-        return jnp.linalg.norm(weights, "nuc")
+        return jnp.linalg.norm(widened(weights), "nuc")
     energies = jnp.linalg.eigvalsh(unit_products(weights, inputs, metric=metric))
     return jnp.sum(sqrt_or_zero(energies, len(weights) * jnp.finfo(energies.dtype).eps * energies[-1]))

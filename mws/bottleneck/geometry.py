@@ -4,15 +4,25 @@ Each sees the weights only through inner products. So coefficients on the exampl
 examples' Gram matrix as `metric`, give the same result as the weights on the voxels.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
 from mws.errors import InputError
 
 
+def widened(values: Any) -> jax.Array:
+    """Returns at least float32: sums of squares overflow in half precision and in integers."""
+    array = jnp.asarray(values)
+    if not jnp.issubdtype(array.dtype, jnp.floating):
+        return array.astype(float)
+    return array.astype(jnp.float32) if array.itemsize < 4 else array
+
+
 def matmul(left: jax.Array, right: jax.Array) -> jax.Array:
     """Multiplies matrices at full precision on every device."""
-    return jnp.matmul(left, right, precision="highest")
+    return jnp.matmul(widened(left), widened(right), precision="highest")
 
 
 def divide_or_zero(numerator: jax.Array, denominator: jax.Array) -> jax.Array:
@@ -29,17 +39,20 @@ def sqrt_or_zero(squares: jax.Array, floor: jax.Array | float = 0.0) -> jax.Arra
 
 def unit_scale(array: jax.Array) -> jax.Array:
     """Divides by the largest entry, so that a scale-free cost can neither overflow nor underflow."""
+    array = widened(array)
     return divide_or_zero(array, jax.lax.stop_gradient(jnp.max(jnp.abs(array))))
 
 
 def centred(weights: jax.Array) -> jax.Array:
     """Moves the centroid of the weight vectors to zero: eq. 7 with a step of one."""
+    weights = widened(weights)
     return weights - jnp.mean(weights, axis=0, keepdims=True)
 
 
 def net_inputs(weights: jax.Array, inputs: jax.Array) -> jax.Array:
     """Returns each unit's net input without its bias, shape (patterns, units)."""
-    if jnp.ndim(inputs) != 2 or inputs.shape[1] != weights.shape[-1]:
+    inputs = widened(inputs)
+    if inputs.ndim != 2 or inputs.shape[1] != weights.shape[-1]:
         raise InputError(
             f"The layer's inputs have shape {jnp.shape(inputs)}, but its weights, as units × inputs, have "
             f"shape {weights.shape}. Pass patterns × inputs, and check which axis holds the units."
@@ -57,7 +70,8 @@ def unit_products(
       inputs: (patterns, inputs). If given, the products are those of the net inputs: eq. 4.
       metric: (inputs, inputs), symmetric and positive semidefinite. If given, they are W metric W'.
     """
-    if jnp.ndim(weights) != 2:
+    weights = widened(weights)
+    if weights.ndim != 2:
         raise InputError(f"The weights have shape {jnp.shape(weights)}. Pass a matrix of units × inputs.")
     if inputs is not None and metric is not None:
         raise InputError(

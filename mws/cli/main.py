@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import sys
+import warnings
 from collections.abc import Sequence
 
 import mws
@@ -62,6 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def console() -> int:
     """`main` as a whole process, in which sweeping the libraries' objects for garbage would cost a second."""
     gc.set_threshold(200_000)
+    warnings.formatwarning = lambda message, *_: f"mws: {message}\n"  # type: ignore[assignment]
     status = main()
     gc.freeze()
     return status

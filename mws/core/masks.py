@@ -53,9 +53,18 @@ def drop_disconnected(
     return tidy
 
 
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _as_numpy(leaf: Any) -> np.ndarray:
+    array = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+    return array.astype(np.float32) if array.dtype == jnp.bfloat16 else array  # NumPy's files lack it
+
+
 def to_arrays(tree: PyTree) -> dict[str, np.ndarray]:
     """Names each leaf of parameters, masks or optimiser state by its path, ready for `np.savez`."""
-    return {jax.tree_util.keystr(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+    return {jax.tree_util.keystr(path): _as_numpy(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def from_arrays(like: PyTree, arrays: Mapping[str, Any]) -> PyTree:
@@ -63,10 +72,13 @@ def from_arrays(like: PyTree, arrays: Mapping[str, Any]) -> PyTree:
 
     def restore(path: jax.tree_util.KeyPath, leaf: jax.Array) -> jax.Array:
         name = jax.tree_util.keystr(path)
-        if name not in arrays or arrays[name].shape != jnp.shape(leaf):
+        shape = jnp.shape(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        if name not in arrays or arrays[name].shape != shape:
             raise InputError(
-                f"No saved array {name} has shape {jnp.shape(leaf)}. Load it into the model that saved it."
+                f"No saved array {name} has shape {shape}. Load it into the model that saved it."
             )
-        return jnp.asarray(arrays[name])
+        if _is_key(leaf):
+            return jax.random.wrap_key_data(arrays[name], impl=jax.random.key_impl(leaf))
+        return jnp.asarray(arrays[name], jnp.bfloat16 if jnp.result_type(leaf) == jnp.bfloat16 else None)
 
     return jax.tree.map_with_path(restore, like)

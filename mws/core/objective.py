@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
+from mws.errors import InputError
+
 PyTree: TypeAlias = Any
 
 
@@ -50,6 +52,11 @@ class Objective:
     def error(self, params: PyTree) -> jax.Array:
         """Returns the weighted loss, without decay."""
         losses = self.loss(self.predict(params, self.inputs), self.targets)
+        if not losses.ndim or jnp.shape(self.weights) not in ((), losses.shape[:1]):
+            raise InputError(
+                f"The losses have shape {losses.shape} and the weights {jnp.shape(self.weights)}. Return a "
+                "loss for each example, and give one weight for each, or a scalar."
+            )
         return jnp.sum(self.weights * losses.reshape(len(losses), -1).sum(axis=1))
 
     def cost(self, params: PyTree) -> jax.Array:

@@ -39,7 +39,8 @@ def surgeon_saliency(
     """
     flat, unravel = ravel_pytree(apply_mask(params, mask))
     inverse = _inverse_blocks(params, mask, curvature, decay, damping)
-    return unravel(_surgeon_scores(flat, jnp.diagonal(inverse, axis1=1, axis2=2).ravel()[: flat.size]))
+    variances = jnp.diagonal(inverse, axis1=1, axis2=2).ravel()[: flat.size]
+    return unravel(_surgeon_scores(flat.astype(inverse.dtype), variances).astype(flat.dtype))
 
 
 def lowest_scores(score: Callable[[PyTree], PyTree], prunable: PyTree = True) -> Pruner:
@@ -109,14 +110,14 @@ def optimal_brain_surgeon(
             )
 
         start = (
-            _in_blocks(flat, size),
+            _in_blocks(flat, size).astype(inverse.dtype),
             _in_blocks(alive, size),
             jnp.diagonal(inverse, axis1=1, axis2=2),
             inverse,
         )
         values, live, *_ = jax.lax.fori_loop(0, jnp.minimum(count, allowed.sum()), remove, start)
         mask = unravel_mask(live.ravel()[: flat.size])
-        return Pruned(apply_mask(unravel(values.ravel()[: flat.size]), mask), mask)
+        return Pruned(apply_mask(unravel(values.ravel()[: flat.size].astype(flat.dtype)), mask), mask)
 
     return prune
 
@@ -136,6 +137,7 @@ def _inverse_blocks(
 ) -> jax.Array:
     """Inverts each block over its live parameters; a pruned one keeps a row of the identity."""
     size, dtype = curvature.shape[-1], ravel_pytree(params)[0].dtype
+    dtype = dtype if dtype.itemsize >= 4 else jnp.float32  # nothing inverts in half precision
     alive = _in_blocks(ravel_pytree(mask)[0], size)
     blocks = jnp.where(alive[:, :, None] & alive[:, None, :], curvature.reshape(-1, size, size), 0).astype(
         dtype

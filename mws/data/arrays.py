@@ -70,6 +70,21 @@ def from_arrays(
     )
 
 
+def labels_for(x: Any, count: int, y: Any = None, *, groups: Any = None, confounds: Any = None) -> Dataset:
+    """Checks the labels of the `count` new examples `x`, without their inputs. A Dataset brings its own."""
+    if isinstance(x, Dataset):
+        groups, confounds = (
+            x.groups if groups is None else groups,
+            x.confounds if confounds is None else confounds,
+        )
+    placeholder = np.zeros((count, 1))
+    if hasattr(x, "iloc") and x.ndim == 2:  # keeps the index, which the labels' own must match
+        placeholder = type(x)(placeholder, index=x.index)
+    return from_arrays(
+        placeholder, y, groups=[groups] if np.isscalar(groups) else groups, confounds=confounds
+    )
+
+
 def holds_images(x: Any) -> bool:
     first = x[0] if isinstance(x, list | tuple) and x else None
     return is_image(x) or is_image(first) or isinstance(first, str) or hasattr(first, "__fspath__")
@@ -139,10 +154,16 @@ def label_array(labels: Any, name: str, examples: int, *, several: bool = False)
             f"There are {counted(examples, 'example')} but {counted(len(values), 'value')} in {name}. "
             "Give one for each example, with the examples as the rows of x."
         )
-    if (absent := is_absent(values)).any():
+    if values.dtype.kind == "V" and not values.dtype.names:  # bfloat16
+        values = values.astype(float)
+    absent = is_absent(values)
+    if isinstance(labels, np.ndarray) and hasattr(labels, "mask"):
+        absent = absent | np.ma.getmaskarray(labels).reshape(values.shape)
+    if absent.any():
         raise InputError(
-            f"{name} is missing (NaN, infinite or empty) in row {np.argwhere(absent)[0, 0]} (from 0), and "
-            f"lacks {counted(absent.sum(), 'value')} in all. Fill them in, or leave those examples out."
+            f"{name} is missing (NaN, infinite, masked or empty) in row {np.argwhere(absent)[0, 0]} "
+            f"(from 0), and lacks {counted(absent.sum(), 'value')} in all. Fill them in, or leave those "
+            "examples out."
         )
     if values.dtype == object:
         values = np.array(values.tolist())

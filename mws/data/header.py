@@ -195,7 +195,7 @@ def _squared(grid: Grid, names: list[str], body: list[int], widths: list[int]) -
     while len(names) > max(used) and not names[-1]:
         names.pop()
     one_more = max(used) == written + 1 == min(widths[row] for row in body)
-    split_number = written == 1 and grid.separator == ","
+    split_number = written == 1 and grid.separator == "," and re.fullmatch(r"[-\d\s]+", grid.lines[body[0]])
     if (
         one_more
         and not split_number

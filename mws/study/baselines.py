@@ -23,23 +23,27 @@ def _pls_paths(metric: jax.Array, targets: jax.Array, masks: jax.Array) -> jax.A
 
 
 @compiled
-def _best_ridge(basis: ridge.Basis, labels: jax.Array, folds: jax.Array, pooled: jax.Array) -> tuple:
-    columns = labels.reshape(len(labels), -1)
-    if len(labels) > _FINE_GRID_EXAMPLES:
+def _left_out_errors(basis: ridge.Basis, columns: jax.Array, folds: jax.Array) -> tuple:
+    if len(columns) > _FINE_GRID_EXAMPLES:
         basis = basis._replace(decays=basis.decays[::2])
-    errors = ridge.left_out_errors(basis, columns, folds).reshape(-1, *labels.shape[1:])
-    errors = jnp.where(pooled, errors.sum(axis=2, keepdims=True), errors).reshape(len(errors), -1)
-    return errors.min(axis=0), ridge.ridge_coefficients(basis, columns, basis.decays[errors.argmin(axis=0)])
+    return basis.decays, ridge.left_out_errors(basis, columns, folds)
+
+
+_ridge_coefficients = compiled(ridge.ridge_coefficients)
 
 
 def ridge_predictions(problem: Problem, labels: np.ndarray) -> np.ndarray:
     """Returns (test, sets, outputs), tuning ridge anew for each set of labels (train, sets, outputs)."""
     mean = labels.mean(axis=0)
+    columns = problem.pad((labels - mean).reshape(len(labels), -1))
     errors, predictions = [], []
     for view in VIEWS:
-        arguments = problem.pad(labels - mean), problem.rows_by_fold, problem.is_classification
-        error, coefficients = _best_ridge(problem.basis(view), *arguments)
-        errors.append(error)
+        # The choice is made in NumPy: fused with the errors, it made XLA compile for ever at some shapes.
+        decays, trials = _left_out_errors(problem.basis(view), columns, problem.rows_by_fold)
+        if problem.is_classification:
+            trials = trials.reshape(-1, *mean.shape).sum(axis=2).repeat(mean.shape[1], axis=1)
+        coefficients = _ridge_coefficients(problem.basis(view), columns, decays[trials.argmin(axis=0)])
+        errors.append(trials.min(axis=0))
         predictions.append(
             problem.fold.metric(view).rows.cross[problem.fold.test] @ problem.unpad(coefficients)
         )

@@ -79,6 +79,20 @@ def regressors(cleaning: Cleaning, confounds: dict[str, np.ndarray]) -> np.ndarr
     return np.nan_to_num(np.column_stack(columns) - cleaning.means)
 
 
+def unseen_levels(cleaning: Cleaning, confounds: dict[str, np.ndarray]) -> list[str]:
+    """Returns a sentence for each confound with a level that training lacked: a new batch, or a slip."""
+    if cleaning.confounds is None or cleaning.levels is None:
+        return []
+    sentences = []
+    for name, values in confounds.items():
+        known = cleaning.levels[(cleaning.confounds == name) & (cleaning.levels != "")]
+        if known.size and (unseen := np.setdiff1d(_as_levels(values), known)).size:
+            sentences.append(
+                f"Training had no {quoted(name)} of {listing(unseen)}, so its effect stays in those examples."
+            )
+    return sentences
+
+
 def clean(
     cleaning: Cleaning, x: Columns, groups: np.ndarray | None, confounds: dict[str, np.ndarray]
 ) -> Columns:

@@ -16,7 +16,7 @@ _SUSPECT_DEVIATIONS, _SUSPECT_RATIO = 4, 1.4
 
 
 class Components(NamedTuple):
-    """On the raw inputs, after any cleaning."""
+    """On the inputs as measured, with any gaps filled."""
 
     variance_shares: np.ndarray  # (components,)
     coordinates: np.ndarray  # (examples, components)

@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 
 _SMOOTH = 0.9  # the correlation of neighbouring inputs above which derivatives make sense
 _SKEWED = 1.5
+_EXPLAINED = 1e-4  # of an input's range
 _SIGNAL_COMPONENTS = 10  # what these leave of an input counts as its noise
 
 
@@ -38,6 +39,10 @@ class Cache:
         self._values: dict[Hashable, Any] = {}
         self._locks: dict[Hashable, threading.Lock] = {}
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Pickles as an empty cache, since locks and lazy views cannot travel."""
+        return Cache, ()
+
     def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._values:
@@ -49,12 +54,20 @@ class Fold:
     """Everything here is learned from the rows `train` alone, and none of it from labels."""
 
     def __init__(
-        self, x: Columns, train: np.ndarray, ordered: bool = False, parent: "Fold | None" = None
+        self,
+        x: Columns,
+        train: np.ndarray,
+        ordered: bool = False,
+        parent: "Fold | None" = None,
+        floors: np.ndarray | None = None,
     ) -> None:
-        """`ordered` inputs may be a curve. A `parent` on the same `x` lends what no training set changes."""
+        """`ordered` inputs may be a curve. A `parent` on the same `x` lends what no training set changes.
+
+        An input counts as constant unless its range exceeds its entry in `floors`.
+        """
         self.x, self.train, self.ordered = x, train, ordered
         self.test = np.setdiff1d(np.arange(x.shape[0]), train)
-        self.varying = _varying_inputs(x, train)
+        self.varying = _varying_inputs(x, train, floors)
         self.own = Cache()
         same_inputs = parent and parent.x is x and np.array_equal(parent.varying, self.varying)  # type: ignore[arg-type]
         self._shared: Cache = parent._shared if parent and same_inputs else Cache()
@@ -141,16 +154,23 @@ def make_fold(
     cleaning = fit_cleaning(data, train, center_groups)
     learned_nothing = cleaning.fill is None and cleaning.slopes is None
     x = parent.x if parent and learned_nothing else clean(cleaning, data.x, data.groups, data.confounds)
-    return Fold(x, train, data.layout.kind == "table", parent), cleaning
+    floors = None
+    if data.confounds:  # of an input that they explain wholly, only rounding is left
+        floors = _EXPLAINED * per_column(
+            lambda block: np.fmax.reduce(block) - np.fmin.reduce(block), some_rows(data.x, train)
+        )
+    return Fold(x, train, data.layout.kind == "table", parent, floors), cleaning
 
 
 def _squares(block: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", block, block)
 
 
-def _varying_inputs(x: Columns, train: np.ndarray) -> np.ndarray | None:
+def _varying_inputs(x: Columns, train: np.ndarray, floors: np.ndarray | None) -> np.ndarray | None:
     def varies(columns: slice) -> np.ndarray:
         block = x[:, columns]
+        if floors is not None:
+            return np.ptp(block[train], axis=0) > floors[columns]
         differ = block[train[0]] != block[train[-1]]
         return differ if differ.all() else (block[train] != block[train[0]]).any(axis=0)
 
