@@ -23,6 +23,8 @@ setup(
         "chex>=0.1.90",
         "jax>=0.10.2",
         "jaxlib>=0.10.2",
+        # That release takes over half a second to import. Later Pythons have a JAX that may need it.
+        "ml_dtypes!=0.7.0; python_version < '3.12'",
         "numpy>=2.2",
         "optax>=0.2.6",
         # Reading users' files.

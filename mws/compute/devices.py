@@ -58,7 +58,8 @@ def divide(
 
     def run(numbered: tuple[int, Item]) -> Result:
         _thread.device = devices[numbered[0] % len(devices)]
-        with host_precision(), jax.default_device(_thread.device):
+        # Naming a lone device would make JAX trace again what it has traced outside this function.
+        with host_precision(), jax.default_device(_thread.device if jax.local_device_count() > 1 else None):
             return function(numbered[1])
 
     mine = list(enumerate(items[own_share()]))

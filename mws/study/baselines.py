@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mws.compute.compilation import compiled
 from mws.core import ridge
 from mws.core.pls import pls_path
 from mws.study.cleaning import Cleaning, regressors
 from mws.study.design import class_scores
-from mws.study.problem import Problem, compiled
+from mws.study.problem import Problem
 from mws.study.views import Fold
 
 VIEWS = ("standardised", "raw")

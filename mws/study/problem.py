@@ -2,12 +2,11 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 
+from mws.compute.compilation import compiled, jitted
 from mws.compute.precision import working_dtype
 from mws.compute.products import padded_size
 from mws.core import ridge
@@ -18,18 +17,7 @@ from mws.study.views import Cache, Fold
 REFITS = 5  # members with no closed form are trained again for this many inner folds
 _SHARED_SIZE = 256  # up to here a compilation costs more than padding every fold to the whole study
 
-
-# Halves the time to compile, which exceeds the time to run. Later releases have no such option.
-_COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-
-
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns `function` under `jit`, with NumPy results."""
-    jitted = jax.jit(function, compiler_options=_COMPILER_OPTIONS)
-    return lambda *arguments: jax.tree.map(np.asarray, jitted(*arguments))
-
-
-diagonalise = jax.jit(ridge.diagonalise, compiler_options=_COMPILER_OPTIONS)  # its result stays on the device
+diagonalise = jitted(ridge.diagonalise)  # its result stays on the device
 _tune_ridge = compiled(ridge.tune_ridge)
 _solve = compiled(lambda metric, targets, mask, decay: ridge.ridge_solver(metric, mask, decay)(targets))
 

@@ -3,11 +3,12 @@
 import jax
 import numpy as np
 
+from mws.compute.compilation import compiled
 from mws.core.adaptive import SHARPNESS, fit_adaptive_net
 from mws.core.wide import distances_between, distances_from, wide_metric
 from mws.study.fitted import Member, Wide
 from mws.study.members.candidate import Candidate, leading_components
-from mws.study.problem import Problem, compiled
+from mws.study.problem import Problem
 
 _WHITENED_COMPONENTS = 12
 _OUTLYING = 3.5  # robust standard deviations

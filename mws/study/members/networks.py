@@ -3,10 +3,11 @@
 import jax
 import numpy as np
 
+from mws.compute.compilation import compiled
 from mws.core.gauss_newton import DualNet, Style, dual_forward, fit_dual_net
 from mws.study.fitted import Hidden, Member
 from mws.study.members.candidate import Candidate
-from mws.study.problem import Problem, compiled
+from mws.study.problem import Problem
 
 UNITS = 5
 NEAR_LINEAR = Style(

@@ -3,13 +3,14 @@
 import jax
 import numpy as np
 
+from mws.compute.compilation import compiled
 from mws.core.network import Network, forward
 from mws.core.recipe import fit_pruned
 from mws.core.ridge import matmul
 from mws.study.fitted import Hidden, Member, Pruning
 from mws.study.folds import deal
 from mws.study.members.candidate import Candidate, Components, leading_components
-from mws.study.problem import Problem, compiled
+from mws.study.problem import Problem
 
 COMPONENTS = 64
 _SPARE_DIRECTIONS = 4  # what a bottleneck keeps beyond one for each output
