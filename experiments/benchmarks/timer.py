@@ -15,9 +15,11 @@ from experiments.benchmarks.case import Case
 from experiments.benchmarks.processes import Finished, sampled_memory
 
 _BYTES_IN_MB = 1e6
+_SETTLING_SECONDS = 0.3  # BLAS's threads spin for a while after a call, at the next side's expense
 
 
-def _once(job: Callable[[], object]) -> tuple[float, int | None]:
+def _once(job: Callable[[], object], pause: float) -> tuple[float, int | None]:
+    time.sleep(pause)
     with sampled_memory(os.getpid()) as samples:
         start = time.perf_counter()
         result = job()
@@ -36,7 +38,7 @@ def time_case(case: Case, repeats: int) -> dict[str, Any]:
     sides = [case.ours, *([case.peer] if case.peer else [])]
     for side in sides * case.warm_up:
         side()
-    turns = [[_once(side) for side in sides] for _ in range(repeats)]
+    turns = [[_once(side, _SETTLING_SECONDS * (repeats > 1)) for side in sides] for _ in range(repeats)]
     ours, memory = _typical([turn[0] for turn in turns], case.ours_units)
     peer, peer_memory = _typical([turn[1] for turn in turns], case.peer_units) if case.peer else (None, None)
     targets = {}
