@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -99,7 +100,7 @@ def choose_inputs(table: Table, taken: Collection[int], y: np.ndarray | None, no
 
 def _series(table: Table, numeric: np.ndarray, free: np.ndarray) -> np.ndarray | None:
     """Returns the columns of a numbered series, such as 900, 902, ... or V1, V2, ..., if it dominates."""
-    joined = _NUMBER.sub("#", "\0".join(table.names)).casefold()
+    joined = _NUMBER.sub("#", unicodedata.normalize("NFKC", "\0".join(table.names))).casefold()
     spelled = f"\0{joined}".replace("\0-#", "\0#").split("\0")[1:]  # -0.2 belongs with 0.2
     codes = {shape: code for code, shape in enumerate(dict.fromkeys(spelled))}
     shapes = np.fromiter(map(codes.__getitem__, spelled), int)
@@ -175,7 +176,7 @@ def _block(table: Table, columns: np.ndarray) -> np.ndarray:
 
 def _far_larger(values: np.ndarray) -> np.ndarray:
     """Flags months of survival beside log expression, but nothing among counts of all sizes."""
-    sizes = np.abs(values).mean(axis=0)
+    sizes = np.median(np.abs(values), axis=0)
     large = sizes > 3 * np.median(sizes)
     return large & (sizes[~large].max() < 2 * np.median(sizes))
 

@@ -203,6 +203,13 @@ def test_a_far_larger_property_beside_symbols_is_no_input_but_abundant_inputs_ar
     names = ["PSA", *(f"{letter}GFR" for letter in "ABCDEFGHI")]
     assert read(write([names, *(x + 8) * [9, *[1] * 9]])).ignored == ("PSA",)
     assert read(write([names, *(x + 8) / np.arange(1, 11)])).ignored == ()
+    x[0, 0] = 1e6  # a slip in one cell
+    assert read(write([names, *x + 8])).ignored == ()
+
+
+def test_a_wavelength_in_full_width_digits_stays_in_its_series(write, spectra, x):
+    spectra[0][2] = "９００"
+    np.testing.assert_array_equal(read(write(spectra), target="octane").x, x)
 
 
 def test_dotted_groups_stay_apart(write, spectra):
