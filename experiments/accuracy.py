@@ -38,7 +38,8 @@ def main(_: Sequence[str]) -> None:
     (out / "rows").mkdir(parents=True, exist_ok=True)
     package = Path(mws.__file__).parent
     learning = [file for part in ("core", "study", "bottleneck") for file in (package / part).rglob("*.py")]
-    our_code, peer_code = [file.read_bytes() for file in sorted(learning)], Path(peers.__file__).read_bytes()
+    our_code = [file.read_bytes() for file in (*sorted(learning), Path(measures.__file__))]
+    peer_code = Path(peers.__file__).read_bytes()
 
     def kept(
         task: Task, part: str, code: object, measure: Callable[..., measures.Measures]

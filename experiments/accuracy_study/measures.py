@@ -86,11 +86,17 @@ def _base_view(candidate: Candidate) -> str:
     return candidate.member.view.partition(",")[0]
 
 
+def _kind(candidate: Candidate) -> str:
+    """The members that learn a view yield linear and wide nets, and only its name tells them apart."""
+    learned = candidate.member.view.partition(", ")[2]
+    return {"selected": "selective", "": candidate.member.kind}.get(learned, learned)
+
+
 def measure_ablation(task: Task) -> Measures:
     """Trains each split's members once and blends subsets, so no member is retrained on another view."""
     data, settings = from_arrays(task.study.x, task.study.y, groups=task.study.groups), Settings()
     design = make_design(data, settings)
-    extras = [kind for kind in MEMBERS if not KINDS[kind].views]
+    extras = [kind for kind in MEMBERS if not any(KINDS[kind].views)]
 
     def run(test: np.ndarray) -> Columns:
         fold, _ = make_fold(data, np.flatnonzero(~test), center_groups=False)
@@ -113,7 +119,7 @@ def measure_ablation(task: Task) -> Measures:
             values = problem.target_mean + problem.target_scale * np.sum(weights[:, None] * outputs[used], 0)
             return class_scores(values) if problem.is_classification else values
 
-        kinds, views = np.array([(each.member.kind, _base_view(each)) for each in candidates]).T
+        kinds, views = np.array([(_kind(each), _base_view(each)) for each in candidates]).T
         whole = np.arange(len(candidates)) < len(default)
         subsets = {WHOLE: whole}
         subsets |= {f"without member {k}": whole & (kinds != k) for k in MEMBERS if k not in extras}

@@ -9,8 +9,9 @@ from scipy.spatial.distance import cdist
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import Ridge
 
+import mws
 from experiments import peers
-from experiments.accuracy_study import tables, tasks
+from experiments.accuracy_study import measures, tables, tasks
 from experiments.accuracy_study.cache import cached
 from experiments.families import FAMILIES, Study
 from mws import InputError
@@ -88,3 +89,15 @@ def test_a_row_is_reused_until_its_inputs_change(tmp_path):
     assert cached(path, np.arange(3), lambda: {"run": 1}) == {"run": 1}
     assert cached(path, np.arange(3), lambda: {"run": 2}) == {"run": 1}
     assert cached(path, np.arange(4), lambda: {"run": 3}) == {"run": 3}
+
+
+def test_the_ablation_starts_from_the_default_and_tells_the_members_apart():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(32, 60))
+    y = x[:, :3].sum(axis=1)
+    task = tasks.Task("small", "regression", Study(x, y), [np.arange(32) < 4])
+    found = measures.measure_ablation(task)
+    assert found["without member selective"]["error"] > 10 * found[measures.WHOLE]["error"]
+    model = mws.fit(x[4:], y[4:])
+    error = np.sqrt(np.mean((model.predict(x[:4]) - y[:4]) ** 2))
+    assert found[measures.WHOLE]["rmse"] == pytest.approx(error)
