@@ -9,8 +9,8 @@ from mws.errors import InputError
 METHODS = ("committee", "linear", "network", "pruned", "bottleneck")
 VIEWS = ("standardised", "raw", "snv", "slope", "curvature", "arcsinh", "snv_noise", "slope_noise", "ssm")
 MEMBERS = (
-    *("linear", "network", "free_network", "reweighted", "wide", "local", "rough", "whitened", "adaptive"),
-    *("selective", "robust", "pruned", "bottleneck"),
+    *("linear", "network", "leading_network", "free_network", "reweighted", "wide", "local"),
+    *("rough", "whitened", "adaptive", "selective", "robust", "pruned", "bottleneck"),
 )
 
 

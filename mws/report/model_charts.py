@@ -17,6 +17,7 @@ _MOST_MEMBERS, _MOST_SUSPECTS = 12, 20
 TERMS = {
     "linear": "A linear net: ridge regression.",
     "network": "A linear path and a few tanh units, started from ridge regression.",
+    "leading_network": "A few tanh units on the leading principal components.",
     "free_network": "A linear path and a few tanh units, less constrained.",
     "wide": "An infinitely wide layer: kernel ridge regression with a broad Gaussian kernel.",
     "local": "Kernel ridge regression with a narrower Gaussian kernel.",

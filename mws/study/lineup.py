@@ -35,7 +35,8 @@ KINDS = {
     "robust": Kind(kernels.robust, (3, 0), 2),
     "whitened": Kind(kernels.whitened, (4, 0), 1),
     "adaptive": Kind(kernels.adaptive, (_ALL, 0), 12),
-    "free_network": Kind(partial(networks.network, kind="free_network", style=networks.FREE), (3, 0), 0, 10),
+    "leading_network": Kind(networks.leading, (1, 0), 2, 20),
+    "free_network": Kind(partial(networks.network, kind="free_network", style=networks.FREE), (1, 0), 0, 10),
     "pruned": Kind(recipes.pruned, (0, 0), 0),
     "bottleneck": Kind(recipes.bottleneck, (0, 0), 0),
 }

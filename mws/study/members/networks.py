@@ -5,11 +5,13 @@ import numpy as np
 
 from mws.compute.compilation import compiled
 from mws.core.gauss_newton import DualNet, Style, dual_forward, fit_dual_net
+from mws.core.ridge import Basis
 from mws.study.fitted import Hidden, Member
-from mws.study.members.candidate import Candidate
+from mws.study.members.candidate import Candidate, leading_components
 from mws.study.problem import Problem
 
 UNITS = 5
+_LEADING_COMPONENTS = (6, 12)
 NEAR_LINEAR = Style(
     noise=1.0, linear=1.0, hidden=1.0, along_ridge=1.0, at_random=0.3, from_ridge=True, steps=8
 )
@@ -28,8 +30,35 @@ def _refit(
 
 
 def network(problem: Problem, view: str, *, kind: str, style: Style) -> list[Candidate]:
-    basis, metric = problem.basis(view), problem.pad(problem.fold.metric(view).gram, 2)
-    decays = problem.linear(view)[2]
+    gram, decays = problem.fold.metric(view).gram, problem.linear(view)[2]
+    return [_train(problem, view, kind, style, gram, problem.basis(view), decays)]
+
+
+def leading(problem: Problem, view: str) -> list[Candidate]:
+    """Free nets on a few leading eigen-coordinates, where the noise of the others cannot blur a curve."""
+    candidates = []
+    for count in _LEADING_COMPONENTS:
+        _, projection, coordinates = leading_components(problem, view, count)
+        size = np.mean(np.sum(coordinates**2, axis=1)) or 1
+        gram = coordinates @ coordinates.T / size
+        basis = problem.diagonalise(gram)
+        decays = problem.tune(basis, problem.targets)[2]
+        member, held_out, _ = _train(problem, view, "leading_network", FREE, gram, basis, decays)
+        assert member.linear is not None and member.hidden is not None
+        # Projected on those components, the coefficients give the same net on the whole view.
+        linear, gammas = (
+            projection @ (coordinates.T @ each) / size for each in (member.linear, member.hidden.gammas)
+        )
+        member = member._replace(linear=linear, hidden=member.hidden._replace(gammas=gammas))
+        candidates.append(Candidate(member, held_out))
+    return candidates
+
+
+def _train(
+    problem: Problem, view: str, kind: str, style: Style, gram: np.ndarray, basis: Basis, decays: np.ndarray
+) -> Candidate:
+    """`basis` and `decays` are those of ridge regression on `gram`."""
+    metric = problem.pad(gram, 2)
     rng = np.random.default_rng([problem.seed, *f"{kind} {view}".encode()])
     nets, outputs = [], []
     for targets, decay in zip(problem.targets.T, decays, strict=True):
@@ -49,4 +78,4 @@ def network(problem: Problem, view: str, *, kind: str, style: Style) -> list[Can
         hidden_bias.ravel(),
         output_weights.reshape(-1, 1) * np.repeat(np.eye(len(nets)), UNITS, axis=0),
     )
-    return [Candidate(Member(kind, view, bias, problem.unpad(linear.T), hidden), np.column_stack(outputs))]
+    return Candidate(Member(kind, view, bias, problem.unpad(linear.T), hidden), np.column_stack(outputs))
