@@ -22,7 +22,9 @@ from experiments.benchmarks.processes import run_python
     ],
 )
 def test_the_ratio_is_per_unit_and_every_target_must_hold(monkeypatch, options, outcome):
-    monkeypatch.setattr(timer, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    monkeypatch.setattr(
+        timer, "time", SimpleNamespace(sleep=lambda _: None, perf_counter=itertools.count().__next__)
+    )
     row = timer.time_case(Case("job", list, list, "peer", ours_units=10, peer_units=2, **options), repeats=3)
     assert (row["ratio"], row["outcome"]) == (5, outcome)
 
