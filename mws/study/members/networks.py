@@ -11,6 +11,7 @@ from mws.study.members.candidate import Candidate, leading_components
 from mws.study.problem import Problem
 
 UNITS = 5
+_LEAST_DECAY = 0.03  # of the smallest eigenvalue
 _LEADING_COMPONENTS = (6, 12)
 NEAR_LINEAR = Style(
     noise=1.0, linear=1.0, hidden=1.0, along_ridge=1.0, at_random=0.3, from_ridge=True, steps=8
@@ -59,6 +60,8 @@ def _train(
 ) -> Candidate:
     """`basis` and `decays` are those of ridge regression on `gram`."""
     metric = problem.pad(gram, 2)
+    # Ridge cannot tell apart decays far below its weakest direction, but they leave a net ill-conditioned.
+    decays = np.maximum(decays, _LEAST_DECAY * np.asarray(basis.values)[-(len(gram) - 1)])
     rng = np.random.default_rng([problem.seed, *f"{kind} {view}".encode()])
     nets, outputs = [], []
     for targets, decay in zip(problem.targets.T, decays, strict=True):
