@@ -29,8 +29,8 @@ def grid(**axes: Iterable[Any]) -> Table:
 
 def _column(values: Any) -> np.ndarray:
     """Returns numbers or text as such, and anything else, such as optimisers or a mixture, untouched."""
-    if isinstance(values, np.ndarray):
-        return values
+    if isinstance(values, np.ndarray | str) or not isinstance(values, Iterable):
+        return np.asarray(values)
     if any(
         isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
         for value in values
@@ -145,12 +145,7 @@ def sweep(
       devices: where to run. The default is every device of every process.
     """
     static = [static] if isinstance(static, str) else static
-    table = {
-        name: _column(column)
-        if isinstance(column, Iterable) and not isinstance(column, str)
-        else np.asarray(column)
-        for name, column in settings.items()
-    }
+    table = {name: _column(column) for name, column in settings.items()}
     _check_settings(table, static)
     if batch_size < 1:
         raise InputError(f"batch_size is {batch_size}. Pass a positive number of runs.")

@@ -12,7 +12,7 @@ _first_use = threading.Lock()
 
 
 def _compiler_options() -> dict[str, Any]:
-    """Returns what cuts a CPU's compile time to a third at no cost in speed, in releases known to have it."""
+    """Returns the options that shorten compiling for a CPU, in the releases known to have them."""
     if jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 13):
         return {}
     options = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 2}

@@ -9,7 +9,8 @@ import numpy as np
 
 from mws.compute.blocks import Columns, map_blocks
 from mws.compute.lazy import KEPT_VALUES, held_if_small, per_column, some_columns, some_rows, transformed
-from mws.compute.products import back_project, gram
+from mws.compute.products import gram
+from mws.compute.projection import back_project
 from mws.data.dataset import Dataset
 from mws.errors import InputError
 from mws.study.cleaning import Cleaning, clean, fit_cleaning
