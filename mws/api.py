@@ -22,7 +22,7 @@ from mws.study.evaluation import cross_validate
 from mws.study.problem import make_problem
 from mws.study.views import Fold, make_fold
 
-_DATA_OPTIONS = ("groups", "confounds", "mask", "smooth", "impute")
+_DATA_OPTIONS = ("groups", "confounds", "mask", "smooth", "left_right", "impute")
 
 
 def fit(x: Any, y: Any = None, **options: Any) -> Model:

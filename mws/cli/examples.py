@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mws.data.dataset import Dataset
     from mws.model import Model
 
-_FIXED_BY_THE_MODEL = ("mask", "smooth", "impute", "confounds")
+_FIXED_BY_THE_MODEL = ("mask", "smooth", "left_right", "impute", "confounds")
 
 
 def define_reading(values: flags.FlagValues) -> None:

@@ -1,6 +1,8 @@
 """A Dataset from what a Python caller already holds in memory."""
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from mws.data.layout import Layout
 from mws.data.matrix import LazyMatrix, select, settle_gaps
 from mws.data.messages import counted, listing, quoted
 from mws.data.names import axis_of
+from mws.data.options import ReadOptions
 from mws.errors import InputError
 
 
@@ -23,6 +26,7 @@ def from_arrays(
     confounds: Any = None,
     mask: Any = None,
     smooth: float | None = None,
+    left_right: str | None = None,
     impute: bool = False,
 ) -> Dataset:
     """Checks examples and labels, which pair up by position.
@@ -31,17 +35,22 @@ def from_arrays(
     a nibabel image or a list of images or paths. `confounds` is a dict, a frame or an array of columns.
     """
     notes: list[str] = []
+    files = real_paths(mask)
     if holds_images(x):
         from mws.data.images import load_images
-        from mws.data.scans import open_scans, volume_ids
+        from mws.data.scans import files_of, open_scans, volume_ids
 
         scans = open_scans(x)
         ids = volume_ids(scans)
-        matrix, layout = load_images(scans, None, notes, mask=mask, smooth=smooth, impute=impute)
+        files += real_paths(*files_of(scans))
+        side = ReadOptions(left_right=left_right).left_right
+        matrix, layout = load_images(
+            scans, None, notes, mask=mask, smooth=smooth, left_right=side, impute=impute
+        )
     else:
-        if mask is not None or smooth:
+        if mask is not None or smooth or left_right:
             raise InputError(
-                "mask and smooth apply to images. Pass nibabel images, or index the columns of x."
+                "mask, smooth and left_right apply to images. Pass nibabel images, or index the columns of x."
             )
         matrix = as_matrix(x)
         limits.check_shape(*matrix.shape)
@@ -67,6 +76,14 @@ def from_arrays(
         group_name=None if groups is None else str(getattr(groups, "name", None) or "group"),
         notes=tuple(notes),
         impute=impute,
+        files=files,
+    )
+
+
+def real_paths(*sources: Any) -> tuple[str, ...]:
+    """Returns where the files among `sources` are, from any working folder. Arrays and frames have none."""
+    return tuple(
+        os.path.realpath(Path(one).expanduser()) for one in sources if isinstance(one, str | os.PathLike)
     )
 
 

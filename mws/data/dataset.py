@@ -23,6 +23,10 @@ class Dataset:
     notes: tuple[str, ...] = ()  # sentences on what was left out, ignored or guessed
     impute: bool = False  # x may hold NaN, to be filled inside each fold
     ignored: tuple[str, ...] = ()  # columns that are neither inputs nor labels
+    # (examples,) text by column name: the columns with no role whose values repeat, such as a subject's name
+    descriptors: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    label_rows: np.ndarray | None = None  # (examples,), equal where examples were joined to one row of labels
+    files: tuple[str, ...] = ()  # every file that was read, which no output may replace
 
     def __repr__(self) -> str:
         examples, inputs = self.x.shape

@@ -11,7 +11,7 @@ from mws.data.layout import Layout
 from mws.data.messages import listing, quoted
 from mws.data.names import key
 from mws.data.options import ReadOptions
-from mws.data.scans import Scan, expand, is_image_path, open_scan, open_scans, volume_ids
+from mws.data.scans import Scan, expand, files_of, is_image_path, open_scan, open_scans, volume_ids
 from mws.data.sources import Request, Source
 from mws.data.table import Table
 from mws.errors import InputError
@@ -27,7 +27,7 @@ def files_source(files: Any, options: ReadOptions, model: Layout | None, notes: 
     def load(request: Request) -> tuple[Any, Layout, list[int]]:
         return *_load(scans, request.rows, options, model, notes), []
 
-    return Source(len(names), load, names=names, paths=paths)
+    return Source(len(names), load, names=names, paths=paths, files=files_of(scans))
 
 
 def _load(
@@ -36,7 +36,14 @@ def _load(
     if options.inputs:
         raise InputError("--inputs applies to tables. Choose the voxels of images with --mask.")
     return load_images(
-        scans, rows, notes, mask=options.mask, smooth=options.smooth, impute=options.impute, model=model
+        scans,
+        rows,
+        notes,
+        mask=options.mask,
+        smooth=options.smooth,
+        left_right=options.left_right,
+        impute=options.impute,
+        model=model,
     )
 
 
@@ -64,6 +71,7 @@ def column_source(
     table: Table, column: int, folder: Path, options: ReadOptions, model: Layout | None, notes: list[str]
 ) -> Source:
     cells = table.text(column)
+    files: list[str] = []
 
     def load(request: Request) -> tuple[Any, Layout, list[int]]:
         limits.check_shape(len(request.rows))
@@ -83,9 +91,10 @@ def column_source(
                     f"{path} holds {scan.count} volumes, but {table.places[row]} of {table.source} is one "
                     "example. Pass a 4-D file as --images, with one row for each volume."
                 )
+        files.extend(files_of(scans))
         return *_load(scans, None, options, model, notes), [column]
 
-    return Source(len(table), load, table, names=cells, paths=cells)
+    return Source(len(table), load, table, names=cells, paths=cells, files=files)
 
 
 def locate(images: Any, folder: Path, table: Table) -> Any:

@@ -14,7 +14,7 @@ from mws.data import limits, matrix
 from mws.data.frames import is_image
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing
-from mws.data.scans import Scan, open_scan, require_grid, volume_ids
+from mws.data.scans import Scan, open_scan, require_grid, volume_ids, with_sides
 from mws.errors import InputError
 
 _THREADS = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
@@ -28,6 +28,7 @@ def load_images(
     *,
     mask: Any = None,
     smooth: float | None = None,
+    left_right: str | None = None,
     impute: bool = False,
     model: Layout | None = None,
 ) -> tuple[Any, Layout]:
@@ -42,7 +43,9 @@ def load_images(
         raise InputError(
             "The model was fitted on a table or an array, not on images. Give it the same columns."
         )
-    layout = model or dataclasses.replace(scans[0].grid, smooth=smooth or None)
+    layout = model or with_sides(
+        dataclasses.replace(scans[0].grid, smooth=smooth or None), scans, left_right, notes
+    )
     for scan in scans:
         require_grid(scan.name, scan.grid, layout, "the model's grid" if model else scans[0].name)
     if layout.smooth and layout.kind != "volume":

@@ -20,13 +20,20 @@ class Layout:
     affine: np.ndarray | None = None  # (4, 4) voxels to mm
     kept: np.ndarray | None = None  # flat bool over the source's columns or voxels, in C order; None is all
     smooth: float | None = None  # FWHM in mm
-    space_code: int = 2  # NIfTI's code for what the affine maps to, such as 4 for MNI
+    space_code: int = 2  # NIfTI's code for what the affine maps to, such as 4 for MNI; 0 if no side is known
+    mirrored: bool = False  # the user says that `affine`, as read from the files, swaps left and right
     cifti: str | None = None  # the XML that describes a CIFTI file's brain models
     structure: str | None = None  # a GIFTI file's anatomical structure
     transposed: bool = False  # the training table had its examples as columns
 
     def __repr__(self) -> str:
         return f"Layout({self.kind}, {self.size} inputs)"
+
+    @property
+    def placement(self) -> np.ndarray:
+        """The affine (4, 4) that maps and figures use: the files' own, with the sides put right."""
+        assert self.affine is not None
+        return self.affine * np.array([-1 if self.mirrored else 1, 1, 1, 1])[:, None]
 
     def keeping(self, keep: np.ndarray) -> "Layout":
         """Returns the layout of the inputs where `keep`, shape (size,), is true."""

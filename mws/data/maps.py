@@ -42,8 +42,10 @@ def _write_nifti(layout: Layout, grids: np.ndarray, stem: Path) -> Path:
 
     data = grids[0] if len(grids) == 1 else np.moveaxis(grids, 0, -1)
     image_type = nibabel.Nifti1Image if max(data.shape) <= _NIFTI1_LONGEST_SIDE else nibabel.Nifti2Image
-    image = image_type(data, layout.affine)
-    image.set_sform(layout.affine, layout.space_code)
+    # Given an affine, nibabel would mark the map as oriented, whatever the code.
+    image = image_type(data, None)
+    image.header.set_qform(layout.placement if np.linalg.det(layout.placement) else None, 0)
+    image.header.set_sform(layout.placement, layout.space_code)
     image.header.set_xyzt_units("mm")
     path = Path(f"{stem}.nii.gz")
     path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))

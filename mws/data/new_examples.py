@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mws.data.arrays import as_matrix, holds_images, row_of_x
+from mws.data.arrays import as_matrix, holds_images, real_paths, row_of_x
 from mws.data.dataset import Dataset
 from mws.data.frames import is_frame, is_image
 from mws.data.images import load_images
@@ -16,7 +16,7 @@ from mws.data.matching import columns_by_name, columns_by_position
 from mws.data.matrix import select, settle_gaps
 from mws.data.messages import counted
 from mws.data.options import ReadOptions, read_options
-from mws.data.scans import expand, is_image_path, open_scans, require_grid, volume_ids
+from mws.data.scans import expand, files_of, is_image_path, open_scans, require_grid, volume_ids
 from mws.errors import InputError
 
 
@@ -39,7 +39,8 @@ def read_new(paths: Any, layout: Layout, *, impute: bool = False, **options: Any
         scans = open_scans(sources)
         notes: list[str] = []
         x, _ = load_images(scans, None, notes, impute=impute, model=layout)
-        return Dataset(x, None, None, volume_ids(scans), layout, notes=tuple(notes), impute=impute)
+        ids, files = volume_ids(scans), real_paths(*files_of(scans))
+        return Dataset(x, None, None, ids, layout, notes=tuple(notes), impute=impute, files=files)
     from mws.data.reading import read_study
 
     return _stacked([read_study(source, settings, layout) for source in ([sources] if images else sources)])
@@ -60,6 +61,13 @@ def _stacked(parts: Sequence[Dataset]) -> Dataset:
         **arrays,
         confounds=dict(zip(first.confounds, map(np.concatenate, confounds), strict=True)),
         notes=tuple(note for part in parts for note in part.notes),
+        descriptors={
+            name: np.concatenate([part.descriptors[name] for part in parts])
+            for name in first.descriptors
+            if all(name in part.descriptors for part in parts)
+        },
+        label_rows=None if first.label_rows is None else np.concatenate([part.label_rows for part in parts]),
+        files=tuple(file for part in parts for file in part.files),
     )
 
 

@@ -32,6 +32,9 @@ class ReadOptions:
     transpose: bool = _option(False, "The examples are the columns of the table, not its rows.")
     where: tuple[str, ...] = _option((), "Keep the rows that meet a condition, such as 'target!=rest'.")
     smooth: float | None = _option(None, "Smooth each volume with a Gaussian of this FWHM, in mm.")
+    left_right: str | None = _option(
+        None, "Which side is which in volumes whose header does not say: 'as-stored' or 'mirrored'."
+    )
     impute: bool = _option(False, "Fill missing inputs with the training mean, inside each fold.")
     confounds: tuple[str, ...] = _option((), "Columns whose effect is removed inside each fold.")
     decimal: str | None = _option(None, "The decimal mark, 'point' or 'comma', where 1,234 could be either.")
@@ -51,6 +54,8 @@ class ReadOptions:
             isinstance(self.smooth, int | float) and 0 <= self.smooth < math.inf
         ):
             raise InputError(f"--smooth is a width in mm, zero or more, not {self.smooth!r}.")
+        if self.left_right not in (None, "as-stored", "mirrored"):
+            raise InputError(f"--left-right is 'as-stored' or 'mirrored', not {self.left_right!r}.")
         if self.decimal not in (None, "point", "comma"):
             raise InputError(f"--decimal is 'point' or 'comma', not {self.decimal!r}.")
 

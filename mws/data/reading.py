@@ -9,7 +9,7 @@ import numpy as np
 
 from mws.data import limits
 from mws.data.array_source import array_source
-from mws.data.arrays import holds_images, row_numbers
+from mws.data.arrays import holds_images, real_paths, row_numbers
 from mws.data.dataset import Dataset
 from mws.data.frames import is_frame
 from mws.data.header import without_extra_rows
@@ -28,6 +28,8 @@ from mws.data.table_source import table_source
 from mws.data.variables import ARRAY_FILES
 from mws.errors import InputError
 
+_MOST_DESCRIPTORS = 60  # --inputs can leave thousands of measurements out, and none of them names a subject
+
 
 def read(path: Any, **options: Any) -> Dataset:
     """Reads a table, an array file, images or a data frame. The options are those of `ReadOptions`."""
@@ -45,9 +47,12 @@ def read_study(path: Any, options: ReadOptions, model: Layout | None) -> Dataset
     options = dataclasses.replace(options, **source.defaults)
     tables = [table for table in (source.extra, source.table) if table is not None]
     links = []  # the columns that joined the tables
+    label_rows = None
     for table in (series_labels, labels):
         if table is not None:
             joined, names = _joined(source, tables, table, options, notes)
+            if any(look_for([joined], part) for name in options.target for part in (name, *name.split(","))):
+                label_rows = joined.places
             for name in names:
                 links += look_for(tables, name) if name else [Column(tables[-1], 0)]
             tables = [joined, *tables]
@@ -81,14 +86,16 @@ def read_study(path: Any, options: ReadOptions, model: Layout | None) -> Dataset
     group_values = _complete(groups[0], rows, ids, notes, nominal=True) if groups else None
     confound_values = {column.name: _complete(column, rows, ids, notes) for column in confounds}
     x, layout, used = source.load(Request(rows, ids[rows], taken, y))
-    if layout.kind == "table" and model is None and (options.mask is not None or options.smooth):
+    for_images = options.mask is not None or options.smooth or options.left_right
+    if layout.kind == "table" and model is None and for_images:
         raise InputError(
-            "--mask and --smooth apply to images, and these inputs are a table. Pass --images too."
+            "--mask, --smooth and --left-right apply to images, and these inputs are a table. Pass --images "
+            "too."
         )
-    if group_values is None and model is None and len(set(ids[rows].tolist())) < len(rows):
-        notes.append(
-            "Some examples share an ID. If they are repeats of one sample, pass that column as --groups."
-        )
+    spoken_for = {column.name for column in (*targets, *groups, *confounds)}
+    table_paths = (
+        expand(path) if isinstance(path, str | os.PathLike) else path if isinstance(path, list) else []
+    )
     return Dataset(
         x=x,
         y=y,
@@ -101,15 +108,41 @@ def read_study(path: Any, options: ReadOptions, model: Layout | None) -> Dataset
         notes=tuple(notes),
         impute=options.impute,
         ignored=_ignored(source.table, [*used, *(c.position for c in roles if c.table is source.table)]),
+        descriptors=_descriptors(tables, source.table, used, spoken_for, rows),
+        label_rows=None if label_rows is None else label_rows[rows],
+        files=real_paths(*table_paths, _labels_file(options)[0], options.mask, *source.files),
     )
+
+
+def _descriptors(
+    tables: list[Table], own: Table | None, inputs: Any, spoken_for: set[str], rows: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Returns the columns that are neither inputs nor labels, and whose values repeat."""
+    found = {}
+    for table in tables:
+        columns = np.delete(np.arange(len(table.names)), np.array(inputs if table is own else [], int))
+        for column in columns[np.argsort(~table.is_text[columns], kind="stable")][
+            :_MOST_DESCRIPTORS
+        ].tolist():
+            name = table.names[column] or f"column {column + 1}"
+            text = np.where(Column(table, column).absent(), "", table.text(column))[rows]
+            if name not in spoken_for and 1 < len(set(text.tolist())) < len(rows):
+                found[name] = text
+    return found
+
+
+def _labels_file(options: ReadOptions) -> tuple[Any, str | None]:
+    """Returns what --labels names, and the sheet after any '#'."""
+    if isinstance(options.labels, str) and "#" in options.labels and not Path(options.labels).exists():
+        path, _, sheet = options.labels.rpartition("#")
+        return path, sheet
+    return options.labels, None
 
 
 def _open_labels(options: ReadOptions, notes: list[str]) -> Table | None:
     if options.labels is None:
         return None
-    path, sheet = options.labels, None
-    if isinstance(path, str) and "#" in path and not Path(path).exists():
-        path, _, sheet = path.rpartition("#")
+    path, sheet = _labels_file(options)
     table, samples = open_table(path, dataclasses.replace(options, sheet=sheet), notes)
     if samples is not None or table is None:
         return samples

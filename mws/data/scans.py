@@ -20,6 +20,7 @@ from mws.errors import InputError
 
 IMAGE_SUFFIX = re.compile(r"\.(nii|img|hdr|gii|mgh|mgz)(\.gz)?$", re.I)
 _AFFINE_TOLERANCE_MM = 0.01
+_ALIGNED = 2  # NIfTI's code for a space that has sides, but no name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,9 +135,46 @@ def _volume_grid(name: str, image: Any) -> tuple[Layout, int]:
     affine = np.array(image.header.get_best_affine() if image.affine is None else image.affine, float)
     if not np.isfinite(affine).all():
         raise ValueError("its affine is not finite")
-    code = int(image.header["sform_code"]) if "sform_code" in getattr(image.header, "keys", list)() else 0
     size = shape[0] * shape[1] * shape[2]
-    return Layout("volume", size, shape=shape, affine=affine, space_code=code or 2), extra[0] if extra else 1
+    grid = Layout("volume", size, shape=shape, affine=affine, space_code=_space_code(image, affine))
+    return grid, extra[0] if extra else 1
+
+
+def _space_code(image: Any, affine: np.ndarray) -> int:
+    """Returns NIfTI's code for the space, which is 0 where the affine is only nibabel's guess."""
+    fields = image.header.keys()
+    if "sform_code" in fields:
+        return int(image.header["sform_code"] or image.header["qform_code"])
+    if "goodRASFlag" in fields:  # MGH
+        return _ALIGNED
+    # Analyze has no orientation, unless SPM wrote a .mat file beside it or the caller set an affine.
+    sidecar = image.file_map["mat"].filename if "mat" in image.file_map else None
+    stated = (sidecar and Path(sidecar).is_file()) or not np.allclose(affine, image.header.get_best_affine())
+    return _ALIGNED if stated else 0
+
+
+def with_sides(grid: Layout, scans: Sequence[Scan], left_right: str | None, notes: list[str]) -> Layout:
+    """Settles which side is the subject's left, from the scans' headers or else from the user."""
+    if grid.affine is None:
+        if left_right:
+            raise InputError("--left-right applies to volumes, and these images are surfaces. Drop it.")
+        return grid
+    stated = all(scan.grid.space_code for scan in scans)
+    if left_right is None:
+        if not stated:
+            notes.append(
+                "The images do not say which side is left, so no side is claimed. Pass --left-right "
+                "as-stored if each row of voxels starts at the subject's left, or --left-right mirrored."
+            )
+        return grid if stated else dataclasses.replace(grid, space_code=0)
+    stored_backwards = not stated and grid.affine[0, 0] < 0  # nibabel's guess
+    mirrored = bool(stored_backwards != (left_right == "mirrored"))
+    return dataclasses.replace(grid, space_code=grid.space_code or _ALIGNED, mirrored=mirrored)
+
+
+def files_of(scans: Sequence[Scan]) -> list[str]:
+    """Returns the files that hold the scans. Analyze has two or three for each."""
+    return [str(part.filename) for scan in scans for part in scan.image.file_map.values() if part.filename]
 
 
 def _cifti_grid(name: str, image: Any) -> tuple[Layout, int]:

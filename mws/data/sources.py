@@ -55,6 +55,7 @@ class Source:
     names: np.ndarray | None = None  # IDs to use when no column has them
     paths: np.ndarray | None = None  # one image file for each example
     defaults: dict[str, Any] = dataclasses.field(default_factory=dict)  # options that the format implies
+    files: list[str] = dataclasses.field(default_factory=list)  # the image files, complete once loaded
 
 
 def open_table(given: Any, options: ReadOptions, notes: list[str]) -> tuple[Table | None, Table | None]:
