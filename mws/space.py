@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from mws.compute import products
 from mws.compute.precision import working_dtype
 from mws.compute.workers import blas_threads_for
+from mws.core.eigen import rank_threshold
 from mws.core.position import Position
-from mws.core.spectrum import rank_threshold
 from mws.data.arrays import as_matrix, label_array, table_layout
 from mws.data.dataset import Dataset
 from mws.data.frames import is_frame

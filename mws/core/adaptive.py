@@ -9,8 +9,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mws.core.ridge import center_rows, diagonalise, matmul, negative_log_evidence, ridge_coefficients
-from mws.core.wide import distances_between, wide_metric, wide_slope
+from mws.core.arrays import center_rows, matmul
+from mws.core.eigen import eigenpairs
+from mws.core.ridge import diagonalise, negative_log_evidence, ridge_coefficients
+from mws.core.wide import distances_between, wide_metric
 
 SHARPNESS = 0.05
 ROUNDS = 3
@@ -31,21 +33,21 @@ def fit_adaptive_net(coordinates: jax.Array, targets: jax.Array, mask: jax.Array
         spread = jnp.sum(center_rows(matmul(coordinates, projection), mask) ** 2) / mask.sum()
         projection = projection * jnp.where(spread > tiny, jax.lax.rsqrt(spread), 0)
         points = matmul(coordinates, projection)
-        with jax.default_matmul_precision("highest"):
-            distances = distances_between(points, points)
-        metric = wide_metric(distances, SHARPNESS)
+        metric = wide_metric(distances_between(points, points), SHARPNESS)
         basis = diagonalise(metric, mask)
         decay = basis.decays[jnp.argmin(negative_log_evidence(basis, targets, pooled=True)[:, 0])]
         coefficients = ridge_coefficients(basis, targets, decay)
         outputs = matmul(metric, coefficients)
         bias = matmul(mask, targets - outputs) / mask.sum()
 
-        pulls = wide_slope(distances, SHARPNESS)[None] * coefficients.T[:, None] * mask[None, :, None]
-        gradients = pulls.sum(axis=2, keepdims=True) * points[None] - matmul(pulls, points)
+        def net_output(point: jax.Array) -> jax.Array:
+            return matmul(wide_metric(distances_between(point[None], points), SHARPNESS)[0], coefficients)
+
+        gradients = jax.vmap(jax.jacrev(net_output))(points) * mask[:, None, None]
         gradients = matmul(gradients.reshape(-1, len(projection)), projection.T)
-        energies, directions = jnp.linalg.eigh(matmul(gradients.T, gradients))
+        energies, directions = eigenpairs(matmul(gradients.T, gradients))
         # The fourth root moves half-way to the gradients' own metric, which would overfit at once.
-        stretch = jnp.maximum(energies / (energies[-1] + tiny), 1e-8) ** 0.25
+        stretch = jnp.maximum(energies / (energies[0] + tiny), 1e-8) ** 0.25
         return directions * stretch[None], AdaptiveNet(projection, coefficients, bias, outputs + bias[None])
 
     _, nets = jax.lax.scan(refit, jnp.eye(coordinates.shape[1], dtype=coordinates.dtype), length=ROUNDS)

@@ -8,24 +8,22 @@ which is singular: there, distances are to the others' affine hull and angles ar
 import jax
 import jax.numpy as jnp
 
-from mws.core.metric import center_metric
-from mws.core.position import RIDGE, Position, left_out_position, position, projected_position
-from mws.core.spectrum import decompose, image_coefficients, rank_threshold
+from mws.core.arrays import center_metric
+from mws.core.eigen import eigenpairs
+from mws.core.position import (
+    Position,
+    inverse_metric,
+    left_out_position,
+    position,
+    projected_position,
+    ridge_for_rank,
+)
+from mws.core.spectrum import decompose, image_coefficients
 
 
 def default_ridge(gram: jax.Array, center: bool = True) -> jax.Array:
     """Returns zero if no example lies in the space of the others, and otherwise 0.01 trace(gram) / p."""
-    values = jnp.linalg.eigvalsh(jax.lax.stop_gradient(gram))
-    return jnp.where(values[int(center)] > rank_threshold(values), 0, RIDGE * jnp.trace(gram) / len(gram))
-
-
-def inverse_metric(gram: jax.Array, ridge: jax.Array | float = 0.0, center: bool = True) -> jax.Array:
-    """Inverts gram + ridge I, which must have full rank; if centred, on the vectors that sum to zero."""
-    regular = gram + ridge * jnp.eye(len(gram), dtype=gram.dtype)
-    if not center:
-        return jnp.linalg.inv(regular)
-    inverse = jnp.linalg.inv(regular + jnp.trace(gram) / len(gram) ** 2)
-    return center_metric(inverse, jnp.ones(len(gram), gram.dtype))
+    return ridge_for_rank(gram, eigenpairs(jax.lax.stop_gradient(gram))[0], center)
 
 
 def leave_out(
@@ -39,18 +37,10 @@ def leave_out(
     With a ridge, the squared distance is the least of |residual|² + ridge |coefficients|², which exists
     at any rank. The default is `default_ridge`.
     """
+    gram = jnp.asarray(gram)
     ridge = default_ridge(gram, center) if ridge is None else ridge
-    inverse = inverse_metric(gram, ridge, center)
-    same_group = _same_group(groups, len(gram))
-    blocks = (
-        jnp.diag(1 / jnp.diag(inverse))
-        if groups is None
-        else jnp.linalg.inv(jnp.where(same_group, inverse, 0))
-    )
-    coefficients = jnp.matmul(blocks, inverse, precision="highest")
-    return left_out_position(
-        gram, same_group, jnp.diag(blocks), jnp.sum(coefficients**2, axis=1), ridge, center
-    )
+    groups = None if groups is None else jnp.asarray(groups)
+    return left_out_position(gram, inverse_metric(gram, ridge, center), groups, ridge, center)[0]
 
 
 def place(
@@ -61,7 +51,9 @@ def place(
     center: bool = True,
 ) -> Position:
     """Places new examples, from their products `cross` (new, p) and `squared_norms` (new,)."""
-    inverse = inverse_metric(gram, default_ridge(gram, center) if ridge is None else ridge, center)
+    inverse = inverse_metric(
+        jnp.asarray(gram), default_ridge(gram, center) if ridge is None else ridge, center
+    )
     return projected_position(jnp.matmul(cross, inverse, precision="highest"), cross, squared_norms)
 
 
@@ -127,7 +119,7 @@ def exact_p_value(gram: jax.Array, cross: jax.Array, squared_norms: jax.Array) -
     `p_value` is slightly conservative, since the training examples were measured against one example
     fewer. Here their distances are updated as if the new example had joined them.
     """
-    inverse = inverse_metric(gram)
+    inverse = inverse_metric(jnp.asarray(gram))
     coefficients = jnp.matmul(cross, inverse, precision="highest")
     squared_distance = projected_position(coefficients, cross, squared_norms).distance[:, None] ** 2
     farther = jnp.diag(inverse)[None] * squared_distance + (coefficients + 1 / len(gram)) ** 2 <= 1

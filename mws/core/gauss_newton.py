@@ -9,8 +9,9 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mws.core.metric import center_metric
-from mws.core.ridge import center_rows, matmul, ridge_solver
+from mws.core.arrays import center_metric, center_rows, matmul
+from mws.core.network import Network, forward
+from mws.core.ridge import ridge_solver
 
 STEP_LENGTHS = (1, 0.5, 0.25, 0.1, 0.03, 0)
 
@@ -23,6 +24,11 @@ class DualNet(NamedTuple):
     hidden_bias: jax.Array  # (units,)
     output_weights: jax.Array  # (units,)
     output_bias: jax.Array  # ()
+
+    @property
+    def network(self) -> Network:
+        """All but the linear path, as the net of eq. 1 on rows of the Gram matrix."""
+        return Network(self.gammas.T, self.hidden_bias, self.output_weights[None], self.output_bias[None])
 
 
 class Prior(NamedTuple):
@@ -47,8 +53,7 @@ class Style(NamedTuple):
 
 def dual_forward(net: DualNet, metric: jax.Array) -> jax.Array:
     """Returns the outputs (new,), from products (new, p) with the training examples."""
-    hidden = jnp.tanh(matmul(metric, net.gammas) + net.hidden_bias[None])
-    return matmul(metric, net.linear) + matmul(hidden, net.output_weights) + net.output_bias
+    return matmul(metric, net.linear) + forward(net.network, metric)[:, 0]
 
 
 def dual_cost(

@@ -4,6 +4,10 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from mws.core.arrays import center_metric
+
+__all__ = ["center_columns", "center_metric", "gram_metric"]
+
 
 def center_columns(block: jax.Array) -> jax.Array:
     """Removes each column's mean. Subtracting a row first is exact, so a large baseline costs no digits."""
@@ -32,10 +36,3 @@ def gram_metric(x: jax.Array, center: bool = True, block: int = 4096) -> jax.Arr
     whole_blocks = x.shape[1] // block
     tail = product(x[:, whole_blocks * block :])
     return jax.lax.fori_loop(0, whole_blocks, add_block, tail) if whole_blocks else tail
-
-
-def center_metric(metric: jax.Array, mask: jax.Array) -> jax.Array:
-    """Returns the Gram matrix about the mean of the rows in `mask`, for all rows."""
-    weights = mask / mask.sum()
-    row_means = (metric * weights[None]).sum(axis=1)
-    return metric - row_means[:, None] - row_means[None] + (row_means * weights).sum()

@@ -3,7 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from mws.core.ridge import center_rows, matmul, training_metric
+from mws.core.arrays import center_rows, matmul
+from mws.core.ridge import training_metric
 
 
 def pls_path(metric: jax.Array, targets: jax.Array, mask: jax.Array, components: int) -> jax.Array:

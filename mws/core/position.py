@@ -1,33 +1,51 @@
-"""Where an example lies relative to a signal space.
+"""Where an example lies relative to a signal space (Lautrup et al., section 4), for NumPy or JAX arrays."""
 
-These formulas take NumPy or JAX arrays and import neither, so that screening starts without JAX.
-"""
+from typing import NamedTuple
 
-from typing import Any, NamedTuple, TypeAlias
-
-Array: TypeAlias = Any
+from mws.core.arrays import Array, center_metric, matmul, namespace, safe_sqrt
 
 RIDGE = 0.01  # below full rank, this share of the mean squared norm is added to the metric's diagonal
 
 
 class Position(NamedTuple):
-    """One value per example."""
+    """Where some examples lie, with one value for each.
 
-    distance: Array  # from the space, not squared; with a ridge, it includes the penalty
-    elevation: Array  # the angle with the space, in radians
-    leverage: Array  # the squared distance inside the space, in units of the training spread
+    Attributes:
+        distance: from the space, not squared. With a ridge, it includes the penalty.
+        elevation: the angle with the space, in radians.
+        leverage: the squared distance inside the space, in units of the training spread.
+    """
+
+    distance: Array
+    elevation: Array
+    leverage: Array
 
 
 def position(squared_distance: Array, squared_norm: Array, leverage: Array) -> Position:
     """Returns the position that has these squares."""
-    xp = squared_distance.__array_namespace__()
-
-    def root(square: Array) -> Array:
-        # Rounding can leave a square negative, and the root of zero has no finite gradient.
-        return xp.where(square <= 0, 0, xp.sqrt(xp.where(square <= 0, 1, square)))
-
-    distance, along = root(squared_distance), root(squared_norm - squared_distance)
+    xp = namespace(squared_distance)
+    distance, along = safe_sqrt(squared_distance), safe_sqrt(squared_norm - squared_distance)
     return Position(distance, xp.atan2(distance, xp.where(distance == 0, 1, along)), xp.maximum(leverage, 0))
+
+
+def ridge_for_rank(gram: Array, eigenvalues: Array, center: bool = True) -> Array:
+    """Returns zero if no example lies in the space of the others, and otherwise 0.01 trace(gram) / p.
+
+    `eigenvalues` are those that `eigenpairs` gives.
+    """
+    xp = namespace(gram)
+    return xp.where(eigenvalues[-1 - center] > 0, 0, RIDGE * xp.trace(gram) / len(gram))
+
+
+def inverse_metric(gram: Array, ridge: Array = 0.0, center: bool = True) -> Array:
+    """Inverts gram + ridge I, which must have full rank; if centred, on the vectors that sum to zero."""
+    xp = namespace(gram, ridge)
+    regular = gram + ridge * xp.eye(len(gram), dtype=gram.dtype)
+    if not center:
+        return xp.linalg.inv(regular)
+    # Centring leaves the constant vector with eigenvalue 0: lift it, and take it out of the inverse.
+    inverse = xp.linalg.inv(regular + xp.trace(gram) / len(gram) ** 2)
+    return center_metric(inverse, xp.ones(len(gram), gram.dtype))
 
 
 def projected_position(coefficients: Array, cross: Array, squared_norms: Array) -> Position:
@@ -36,22 +54,29 @@ def projected_position(coefficients: Array, cross: Array, squared_norms: Array) 
 
 
 def left_out_position(
-    gram: Array,
-    same_group: Array,
-    block_diagonal: Array,
-    squared_coefficients: Array,
-    ridge: Array,
-    center: bool,
-) -> Position:
-    """Places each training example relative to the examples outside its group S.
+    gram: Array, inverse: Array, groups: Array | None, ridge: Array, center: bool = True
+) -> tuple[Position, Array]:
+    """Places each example relative to the examples outside its group, given the `inverse_metric`.
 
-    With P the inverse metric and M = inv(P[S, S]), `block_diagonal` (p,) is the diagonal of M, and
-    `squared_coefficients` (p,) sums the squares of each row of M P[S, :]. `same_group` is (p, p).
+    Also returns coefficients (p, p): row i mixes the examples into what the others cannot make of example i.
     """
-    squared_norm, leverage = gram.diagonal(), squared_coefficients - 1  # the example's own coefficient is 1
+    xp = namespace(gram, inverse)
+    if groups is None:
+        same_group, own = xp.eye(len(gram), dtype=bool), 1 / inverse.diagonal()
+        coefficients = own[:, None] * inverse
+    else:
+        same_group = groups[:, None] == groups[None]
+        blocks = xp.linalg.inv(xp.where(same_group, inverse, 0))
+        own, coefficients = blocks.diagonal(), matmul(blocks, inverse)
+    squared_norm, leverage = (
+        gram.diagonal(),
+        (coefficients**2).sum(-1) - 1,
+    )  # an example's own coefficient is 1
     if not center:
-        return position(block_diagonal - ridge, squared_norm, leverage)
+        return position(own - ridge, squared_norm, leverage), coefficients
     others = (~same_group).sum(-1).astype(gram.dtype)
     with_group = (gram * same_group).sum(-1)
-    squared_norm = squared_norm + 2 * with_group / others + (same_group * with_group).sum(-1) / others**2
-    return position(block_diagonal - ridge * (1 + 1 / others), squared_norm, leverage - 1 / others)
+    squared_norm = (
+        squared_norm + 2 * with_group / others + (same_group * with_group[None]).sum(-1) / others**2
+    )
+    return position(own - ridge * (1 + 1 / others), squared_norm, leverage - 1 / others), coefficients

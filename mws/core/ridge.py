@@ -4,7 +4,6 @@ A `mask` (p,) of ones and zeros marks the training rows, so all folds share one 
 intercept is free: it is removed by centring, which unlike a wide prior is safe in float32.
 """
 
-import functools
 from typing import NamedTuple
 
 import jax
@@ -12,10 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 
-from mws.core.metric import center_metric
+from mws.core.arrays import center_metric, center_rows, matmul
+from mws.core.batching import map_each, solve_each
+from mws.core.eigen import eigenpairs
 
 DECAYS = np.logspace(-8, 3, 23)  # for a Gram matrix whose mean diagonal is one
-matmul = functools.partial(jnp.matmul, precision="highest")
 
 
 class Basis(NamedTuple):
@@ -32,11 +32,6 @@ class TunedRidge(NamedTuple):
     coefficients: jax.Array  # (p, outputs)
     residuals: jax.Array  # (p, outputs), each with its own fold left out
     decay: jax.Array  # (outputs,)
-
-
-def center_rows(values: jax.Array, mask: jax.Array) -> jax.Array:
-    """Returns (p, k) values about the mean of the rows in `mask`, and zero in the others."""
-    return mask[:, None] * (values - matmul(mask, values)[None] / mask.sum())
 
 
 def training_metric(metric: jax.Array, mask: jax.Array) -> jax.Array:
@@ -58,10 +53,10 @@ def _solve(factor: jax.Array, mask: jax.Array, targets: jax.Array) -> jax.Array:
 
 def diagonalise(metric: jax.Array, mask: jax.Array) -> Basis:
     """Returns the `Basis` of a Gram matrix (p, p)."""
-    values, vectors = jnp.linalg.eigh(training_metric(metric, mask), symmetrize_input=False)
-    floor = 8 * jnp.finfo(values.dtype).eps * values[-1]
+    values, vectors = eigenpairs(training_metric(jnp.asarray(metric), mask))
+    floor = 8 * jnp.finfo(values.dtype).eps * values[0]
     decays = jnp.maximum(jnp.asarray(DECAYS, values.dtype), floor)
-    return Basis(jnp.maximum(values, 0), center_rows(vectors, mask), decays)
+    return Basis(values[::-1], center_rows(vectors[:, ::-1], mask), decays)
 
 
 def ridge_coefficients(basis: Basis, targets: jax.Array, decay: jax.Array) -> jax.Array:
@@ -70,17 +65,16 @@ def ridge_coefficients(basis: Basis, targets: jax.Array, decay: jax.Array) -> ja
     return matmul(basis.vectors, projected / (basis.values[:, None] + jnp.atleast_1d(decay)[None]))
 
 
-def _per_left_out_fold(
-    basis: Basis, folds: jax.Array, decay: jax.Array, projected: jax.Array | None
-) -> jax.Array:
-    """Solves Q[S, S] r = (Q y)[S] for each fold S; with no `projected` targets, for each eigenvector as y."""
+def _fold_blocks(basis: Basis, folds: jax.Array, decay: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """With Q the inverse of the regularised metric, returns Q[S, S] and (Q vectors)[S] for each fold S."""
     vectors = basis.vectors.at[folds].get(mode="fill", fill_value=0)
     weighted = vectors / (basis.values + decay)[None, None]
     padding = jax.vmap(jnp.diag)((folds == len(basis.values)).astype(vectors.dtype))
-    blocks = matmul(weighted, vectors.mT) + padding
-    coefficients = weighted if projected is None else matmul(weighted, projected)
-    # Not one batched solve: two of those at once can deadlock jaxlib's CPU thread pool.
-    return jax.lax.map(lambda system: jnp.linalg.solve(*system), (blocks, coefficients))
+    return matmul(weighted, vectors.mT) + padding, weighted
+
+
+def _inverses(blocks: jax.Array) -> jax.Array:
+    return solve_each(blocks, jnp.broadcast_to(jnp.eye(blocks.shape[1], dtype=blocks.dtype), blocks.shape))
 
 
 def left_out_residuals(basis: Basis, targets: jax.Array, folds: jax.Array, decay: jax.Array) -> jax.Array:
@@ -88,7 +82,14 @@ def left_out_residuals(basis: Basis, targets: jax.Array, folds: jax.Array, decay
 
     `folds` (folds, rows) lists each fold's rows, padded with p. The padding's residuals are zero.
     """
-    return _per_left_out_fold(basis, folds, decay, matmul(basis.vectors.T, targets))
+    blocks, weighted = _fold_blocks(basis, folds, decay)
+    return solve_each(blocks, matmul(weighted, matmul(basis.vectors.T, targets)))
+
+
+def left_out_variances(basis: Basis, folds: jax.Array, decay: jax.Array) -> jax.Array:
+    """Returns ridge's posterior variance (p,) at each example, when the example's fold is left out."""
+    with_noise = jnp.diagonal(_inverses(_fold_blocks(basis, folds, decay)[0]), axis1=1, axis2=2)
+    return jnp.zeros_like(basis.values).at[folds].set(jnp.maximum(with_noise - decay, 0), mode="drop")
 
 
 def left_out_errors(basis: Basis, targets: jax.Array, folds: jax.Array) -> jax.Array:
@@ -102,7 +103,8 @@ def left_out_errors(basis: Basis, targets: jax.Array, folds: jax.Array) -> jax.A
     scaled = (projected / scales[None]).astype(jnp.float32)
 
     def errors(decay: jax.Array) -> jax.Array:
-        operator = _per_left_out_fold(basis, folds, decay, None).reshape(folds.size, -1)
+        blocks, weighted = _fold_blocks(basis, folds, decay)
+        operator = matmul(_inverses(blocks), weighted).reshape(folds.size, -1)
         return jnp.sum(matmul(operator.astype(jnp.float32), scaled) ** 2, axis=0).astype(targets.dtype)
 
     return jnp.nan_to_num(jax.lax.map(errors, basis.decays) * scales[None] ** 2, nan=jnp.inf)
@@ -126,7 +128,7 @@ def tune_ridge(basis: Basis, targets: jax.Array, folds: jax.Array, pooled: jax.A
 
     Either alone is noisy on a few dozen examples. `pooled` gives all outputs one decay, as classes need.
     """
-    residuals = jax.lax.map(lambda decay: left_out_residuals(basis, targets, folds, decay), basis.decays)
+    residuals = map_each(lambda decay: left_out_residuals(basis, targets, folds, decay), basis.decays)
     examples = jnp.sum(folds < len(targets)).astype(targets.dtype)
     error = examples / 2 * _log(jnp.sum(residuals**2, axis=(1, 2)), pooled)
     loss = jnp.nan_to_num((error + negative_log_evidence(basis, targets, pooled)) / 2, nan=jnp.inf)

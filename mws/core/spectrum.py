@@ -9,6 +9,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from mws.core.eigen import column_signs, eigenpairs
 from mws.core.metric import center_columns
 from mws.core.network import Network
 
@@ -33,15 +34,8 @@ class Growth(NamedTuple):
 def decompose(gram: jax.Array) -> Spectrum:
     """Diagonalises a Gram matrix (p, p), and cuts it at its numerical rank."""
     chex.assert_rank(gram, 2)
-    values, vectors = jnp.linalg.eigh(gram)
-    values, vectors = values[::-1], vectors[:, ::-1]
-    kept = values > rank_threshold(values)
-    return Spectrum(jnp.where(kept, values, 0), vectors * (kept * _signs(vectors))[None])
-
-
-def rank_threshold(eigenvalues: jax.Array) -> jax.Array:
-    """Returns the size below which an eigenvalue of a Gram matrix may be rounding error."""
-    return 4 * len(eigenvalues) ** 0.5 * jnp.finfo(eigenvalues.dtype).eps * eigenvalues.max()
+    values, vectors = eigenpairs(jnp.asarray(gram))
+    return Spectrum(values, vectors * (values > 0)[None])
 
 
 def coordinates(spectrum: Spectrum) -> jax.Array:
@@ -88,7 +82,7 @@ def add_example(spectrum: Spectrum, cross: jax.Array, squared_norm: jax.Array) -
     values, rotation = decompose(scatter)
     centred = jnp.pad(coordinates(spectrum), (0, 1)).at[p].set(new) - new[None] / (p + 1)
     vectors = jnp.matmul(centred, rotation, precision="highest") * _inverse_root(values)[None]
-    signs = _signs(vectors)[None]
+    signs = column_signs(vectors)[None]
     return Growth(Spectrum(values, vectors * signs), rotation[:p] * signs, inside / (p + 1))
 
 
@@ -106,8 +100,3 @@ def carry_network(network: Network, growth: Growth) -> Network:
 
 def _inverse_root(values: jax.Array) -> jax.Array:
     return jnp.where(values > 0, jax.lax.rsqrt(jnp.where(values > 0, values, 1)), 0)
-
-
-def _signs(vectors: jax.Array) -> jax.Array:
-    """Returns the sign of each column's largest entry, to make the basis the same on every machine."""
-    return jnp.sign(jnp.take_along_axis(vectors, jnp.abs(vectors).argmax(axis=0)[None], axis=0)[0])

@@ -1,32 +1,38 @@
-"""Infinitely wide layers, as functions of squared distance. They take NumPy or JAX arrays alike."""
+"""Infinitely wide layers, which are kernels on squared distance. They take NumPy or JAX arrays alike."""
 
-from typing import Any
+from mws.core.arrays import Array, matmul, namespace, safe_sqrt
 
 
-def distances_from(cross: Any, row_norms: Any, column_norms: Any) -> Any:
+def distances_from(cross: Array, row_norms: Array, column_norms: Array) -> Array:
     """Returns squared distances (m, p) from products (m, p) and the squared norms of both sides."""
     return (row_norms[:, None] + column_norms[None] - 2 * cross).clip(min=0)
 
 
-def distances_between(rows: Any, columns: Any) -> Any:
+def distances_between(rows: Array, columns: Array) -> Array:
     """Returns squared distances (m, p) between points (m, k) and points (p, k)."""
-    cross = rows.__array_namespace__().matmul(rows, columns.T)
-    return distances_from(cross, (rows**2).sum(axis=1), (columns**2).sum(axis=1))
+    return distances_from(matmul(rows, columns.T), (rows**2).sum(axis=1), (columns**2).sum(axis=1))
 
 
-def wide_metric(distances: Any, sharpness: float, rough: bool = False) -> Any:
-    """Returns the Gaussian kernel, or Matérn's 3/2 if `rough`, less its value at zero.
+def wide_metric(distances: Array, sharpness: Array, rough: Array = False) -> Array:
+    """The Gaussian or Matérn 3/2 kernel, less its value at zero.
 
     Both are scaled to tend to -distances / 2, the linear net, so one grid of decays serves them all.
+
+    Args:
+        distances: squared distances, of any shape.
+        sharpness: above zero. The Gaussian kernel is exp(-sharpness × distances) before scaling.
+        rough: true for Matérn's kernel. It can be traced.
+
+    Returns:
+        The kernel, shaped like `distances`.
     """
-    xp = distances.__array_namespace__()
-    if not rough:
-        return xp.expm1(-sharpness * distances) / (2 * sharpness)
-    radius = xp.sqrt(6 * sharpness * distances)
-    return (xp.expm1(-radius) + radius * xp.exp(-radius)) / (6 * sharpness)
+    xp = namespace(distances, sharpness)
+    radius = safe_sqrt(6 * sharpness * distances)
+    decay = xp.expm1(xp.where(rough, -radius, -sharpness * distances))
+    return xp.where(rough, (decay + radius * (1 + decay)) / 3, decay) / (2 * sharpness)
 
 
-def wide_slope(distances: Any, sharpness: float, rough: bool = False) -> Any:
+def wide_slope(distances: Array, sharpness: float, rough: bool = False) -> Array:
     """Returns the derivative of `wide_metric` by the squared distance."""
     xp = distances.__array_namespace__()
     return -xp.exp(-xp.sqrt(6 * sharpness * distances) if rough else -sharpness * distances) / 2

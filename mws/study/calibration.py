@@ -5,10 +5,10 @@ unit's own block, which is what a host needs for any number of examples.
 """
 
 import numpy as np
-from scipy.linalg import lapack
 
 from mws.compute.workers import blas_threads_for
-from mws.core.position import RIDGE, Position, left_out_position
+from mws.core.eigen import eigenpairs
+from mws.core.position import Position, inverse_metric, left_out_position, ridge_for_rank
 from mws.errors import InputError
 from mws.study.screening import Calibration
 
@@ -53,40 +53,10 @@ def leave_units_out(
     scale = np.trace(gram) / len(gram)
     if not scale > 0:
         raise InputError("All examples have the same inputs, so they span no space. Check what was read.")
-    ridge, inverse = 0.0, _inverse_metric(gram, 0.0, center)
-    if inverse is None or np.trace(inverse) * scale * tolerance > 1:
-        ridge = RIDGE * scale
-        inverse = _inverse_metric(gram, ridge, center)
-    if inverse is None:
-        raise InputError("The matrix has negative eigenvalues. Give the Gram matrix of the examples.")
-
-    block_diagonal, squared_coefficients = np.empty((2, len(gram)))
-    order = np.argsort(codes, kind="stable")
-    sizes = np.bincount(codes)[codes[order]]
-    for size in np.unique(sizes):
-        members = order[sizes == size].reshape(-1, size)
-        blocks = np.linalg.inv(inverse[members[:, :, None], members[:, None, :]])
-        block_diagonal[members] = np.diagonal(blocks, axis1=1, axis2=2)
-        squared_coefficients[members] = np.sum((blocks @ inverse[members]) ** 2, axis=-1)
-    same_unit = codes[:, None] == codes
-    return inverse, left_out_position(gram, same_unit, block_diagonal, squared_coefficients, ridge, center)
-
-
-def _inverse_metric(gram: np.ndarray, ridge: float, center: bool) -> np.ndarray | None:
-    """Returns None where the metric is not positive definite."""
-    # Centring leaves the constant vector with eigenvalue 0: lift it, and take it out of the inverse.
-    lift = np.trace(gram) / len(gram) ** 2 if center else 0.0
-    lifted = gram + lift
-    lifted[np.diag_indices(len(gram))] += ridge
-    factor, failed = lapack.dpotrf(lifted.T, overwrite_a=True)
-    if failed:
-        return None
-    upper, _ = lapack.dpotri(factor, overwrite_c=True)
-    inverse = upper.T + np.triu(upper, 1)
-    if center:
-        inverse -= inverse.mean(axis=0)
-        inverse -= inverse.mean(axis=1, keepdims=True)
-    return inverse
+    values = eigenpairs(gram)[0]
+    ridge = float(ridge_for_rank(gram, np.where(values > tolerance * scale, values, 0), center))
+    inverse = inverse_metric(gram, ridge, center)
+    return inverse, left_out_position(gram, inverse, codes, ridge, center)[0]
 
 
 def _leading_axes(gram: np.ndarray) -> np.ndarray:

@@ -4,9 +4,9 @@ import jax
 import numpy as np
 
 from mws.compute.compilation import compiled
+from mws.core.arrays import matmul
 from mws.core.network import Network, forward
 from mws.core.recipe import fit_pruned
-from mws.core.ridge import matmul
 from mws.study.fitted import Hidden, Member, Pruning
 from mws.study.folds import deal
 from mws.study.members.candidate import Candidate, Components, leading_components
