@@ -3,23 +3,22 @@
 Names load on first use, so that commands which need no JAX never import it.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from mws._lazy import lazy_exports
+from mws._version import __version__
 from mws.errors import InputError
 
 if TYPE_CHECKING:
-    from mws import bottleneck
+    from mws import bottleneck, committee, core, sweep
     from mws.api import evaluate, fit
     from mws.data.dataset import Dataset
     from mws.data.reading import read
-    from mws.model import Model
+    from mws.model import Model, load
     from mws.result import Result
     from mws.settings import Settings
     from mws.space import SignalSpace, signal_space
-    from mws.storage import load
 
-__version__ = "0.1.0"
 __all__ = [
     "Dataset",
     "InputError",
@@ -27,34 +26,15 @@ __all__ = [
     "Result",
     "Settings",
     "SignalSpace",
+    "__version__",
     "bottleneck",
+    "committee",
+    "core",
     "evaluate",
     "fit",
     "load",
     "read",
     "signal_space",
+    "sweep",
 ]
-_HOMES = {
-    "Dataset": "data.dataset",
-    "Model": "model",
-    "Result": "result",
-    "Settings": "settings",
-    "SignalSpace": "space",
-    "evaluate": "api",
-    "fit": "api",
-    "load": "storage",
-    "read": "data.reading",
-    "signal_space": "space",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("bottleneck", "core", "data", "sklearn", "sweep"):
-        return importlib.import_module(f"mws.{name}")
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"mws.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'mws' has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+__getattr__, __dir__ = lazy_exports(__name__)

@@ -1,101 +1,178 @@
-"""Fitting and evaluation. The command line and the scikit-learn estimators both come through here."""
+"""Fitting and evaluation from Python."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mws.compute.lazy import column_means
-from mws.compute.precision import host_precision
-from mws.compute.workers import blas_threads_for
+from mws.committee.member import Member
 from mws.data.arrays import from_arrays
 from mws.data.dataset import Dataset
-from mws.errors import InputError
-from mws.growth import joined
+from mws.errors import InputError, names_its_keywords
 from mws.model import Model
-from mws.result import Result
-from mws.settings import Settings, make_settings
-from mws.study.calibration import calibrate
-from mws.study.committee import fit_committee
-from mws.study.design import Design, make_design, plan_folds
-from mws.study.evaluation import cross_validate
-from mws.study.problem import make_problem
-from mws.study.views import Fold, make_fold
+from mws.result import Result, result_of
+from mws.settings import Settings
+from mws.study.fitting import fit_model
+from mws.study.plan import make_plan
 
-_DATA_OPTIONS = ("groups", "confounds", "mask", "smooth", "left_right", "impute")
+_ABOUT_THE_DATA = ("groups", "confounds", "mask", "smooth", "left_right", "impute")
 
 
-def fit(x: Any, y: Any = None, **options: Any) -> Model:
-    """Fits a model to a `Dataset`, or to examples × inputs and their targets.
+@names_its_keywords
+def fit(
+    x: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    confounds: Any = None,
+    mask: Any = None,
+    smooth: float | None = None,
+    left_right: str | None = None,
+    impute: bool | None = None,
+    method: str = "committee",
+    task: str = "auto",
+    positive: Any = None,
+    views: str | Sequence[str] = (),
+    members: str | Sequence[str | Member] = (),
+    infer_groups: bool = True,
+    depth: str = "auto",
+    center_groups: bool = False,
+    screen: bool = True,
+    new_examples_from: str = "new",
+    permutations: int = 1000,
+    permute_full_model: bool = False,
+    seed: int = 0,
+) -> Model:
+    """Fits a model. The defaults need no tuning.
 
-    `options` are the fields of `Settings` and, with arrays or images, `groups`, `confounds`, `mask`,
-    `smooth` and `impute`.
+    Args:
+        x: examples × inputs, as an array or a frame; nibabel images; or a `Dataset` from `mws.read`, which
+            brings its own values for the arguments up to `impute`.
+        y: (examples,) values or labels, or (examples, targets) values with NaN where one is unknown.
+        groups: (examples,) subjects or batches, which stay whole in every split.
+        confounds: a dict, frame or array of columns (examples,), whose effect is removed from the inputs.
+        mask: for images, an image or array whose non-zero voxels are the inputs.
+        smooth: for images, the FWHM of a Gaussian smoothing, in mm.
+        left_right: for images with no orientation, "as-stored" or "mirrored".
+        impute: allow NaN in `x`, and estimate those inputs.
+        method: "committee" for a blend of nets; or one net: "linear", "network", "pruned" or "bottleneck".
+        task: "regression" or "classification". With "auto", text, boolean and two-valued targets are classes.
+        positive: the class that sensitivity and the maps' sign refer to.
+        views: the names of the preprocessings to try. By default, all that suit the data.
+        members: the committee's nets, as names or as `mws.committee.Member` records.
+        infer_groups: find examples that depend on each other, such as replicates, and keep them together.
+        depth: "on" divides each example by its total, and "off" does not. "auto" does so for counts.
+        center_groups: remove each group's mean input. Prediction then needs whole groups.
+        screen: keep what it takes to reject unfamiliar examples. Without it a single net keeps no examples.
+        new_examples_from: whether examples to screen will come from "new" groups or from "known" ones.
+        permutations: has no effect here. It is accepted so that one set of settings serves `evaluate` too.
+        permute_full_model: likewise.
+        seed: fixes the folds and the nets' starts.
+
+    Returns:
+        The model.
+
+    Examples:
+        >>> import numpy as np, mws
+        >>> rng = np.random.default_rng(0)
+        >>> causes = rng.normal(size=(44, 3))
+        >>> x, y = causes @ rng.normal(size=(3, 500)) + rng.normal(size=(44, 500)), causes[:, 0]
+        >>> model = mws.fit(x[:40], y[:40])
+        >>> bool(np.abs(model.predict(x[40:]) - y[40:]).max() < 0.3)
+        True
+
+    References:
+        Lautrup et al. (1994), Massive Weight Sharing: A Cure for Extremely Ill-Posed Problems.
     """
-    data, settings = _study(x, y, options)
-    with host_precision(), blas_threads_for(len(data.ids)):
-        return _fit_all(data, make_design(data, settings), settings)[0].trimmed()
+    return Model.of(fit_model(*_study(locals())).trimmed())
 
 
-def evaluate(x: Any, y: Any = None, *, progress: bool = False, **options: Any) -> Result:
-    """Scores and tests `fit` by nested cross-validation, beside baselines. It takes the same arguments."""
-    data, settings = _study(x, y, options)
-    design = make_design(data, settings)
-    folds = plan_folds(design, data, settings)
-    with host_precision(), blas_threads_for(len(data.ids)):
-        model, whole, measured, fitted = _fit_all(data, design, settings, progress)
-        evaluation = cross_validate(data, design, settings, folds, whole, progress)
-    problem = make_problem(whole, design, settings.seed)
-    return Result(
-        **vars(evaluation),
-        data=data,
-        design=design,
-        settings=settings,
-        model=model,
-        problem=problem,
-        measured=measured,
-        fitted=fitted,
+@names_its_keywords
+def evaluate(
+    x: Any,
+    y: Any = None,
+    *,
+    groups: Any = None,
+    confounds: Any = None,
+    mask: Any = None,
+    smooth: float | None = None,
+    left_right: str | None = None,
+    impute: bool | None = None,
+    method: str = "committee",
+    task: str = "auto",
+    positive: Any = None,
+    views: str | Sequence[str] = (),
+    members: str | Sequence[str | Member] = (),
+    infer_groups: bool = True,
+    depth: str = "auto",
+    center_groups: bool = False,
+    screen: bool = True,
+    new_examples_from: str = "new",
+    permutations: int = 1000,
+    permute_full_model: bool = False,
+    seed: int = 0,
+    progress: bool = False,
+) -> Result:
+    """Checks a study, and scores and tests `fit` on it by nested cross-validation, beside baselines.
+
+    Args:
+        x: examples × inputs, images or a `Dataset`, as for `fit`.
+        y: (examples,) values or labels, or (examples, targets) values.
+        groups: (examples,) subjects or batches. Without them, dependent examples are looked for.
+        confounds: columns (examples,) whose effect is removed inside each fold.
+        mask: as for `fit`.
+        smooth: as for `fit`.
+        left_right: as for `fit`.
+        impute: as for `fit`.
+        method: as for `fit`.
+        task: as for `fit`.
+        positive: as for `fit`.
+        views: as for `fit`.
+        members: as for `fit`.
+        infer_groups: as for `fit`.
+        depth: as for `fit`.
+        center_groups: as for `fit`.
+        screen: as for `fit`.
+        new_examples_from: as for `fit`.
+        permutations: the size of the permutation test; 0 skips it.
+        permute_full_model: refit the whole model in each permutation, not tuned ridge. Each then costs a
+            cross-validation.
+        seed: fixes the folds, the nets' starts and the permutations.
+        progress: show a bar on a terminal.
+
+    Returns:
+        The held-out results, the findings, the maps, and the model fitted to all the examples.
+
+    Examples:
+        >>> import numpy as np, mws
+        >>> rng = np.random.default_rng(0)
+        >>> y = rng.normal(size=30)
+        >>> x = rng.normal(size=(30, 100)) + 2 * np.outer(y, np.arange(100) < 5)
+        >>> result = mws.evaluate(x, y, method="linear", permutations=99)
+        >>> result.has_skill, result.p_value
+        (True, 0.01)
+    """
+    data, settings = _study(locals())
+    return result_of(data, make_plan(data, settings), settings, progress)
+
+
+def _study(given: dict[str, Any]) -> tuple[Dataset, Settings]:
+    settings = Settings(
+        **{field.name: given[field.name] for field in dataclasses.fields(Settings) if field.name in given}
     )
-
-
-def update(model: Model, x: Any, y: Any = None, **known: Any) -> Model:
-    """Returns the model that `fit` gives for the model's own examples and these."""
-    return fit(joined(model, x, y, **known), **vars(model.settings) | {"task": model.task})
-
-
-def _study(x: Any, y: Any, options: dict[str, Any]) -> tuple[Dataset, Settings]:
-    about_data = {name: value for name in _DATA_OPTIONS if (value := options.pop(name, None)) is not None}
-    settings = make_settings(options)
+    x, about_data = (
+        given["x"],
+        {name: given[name] for name in ("y", *_ABOUT_THE_DATA) if given[name] is not None},
+    )
     if not isinstance(x, Dataset):
-        x = from_arrays(x, y, **about_data)
-    elif y is not None or about_data:
-        name = "y" if y is not None else next(iter(about_data))
+        x = from_arrays(x, **about_data)
+    elif about_data:
         raise InputError(
-            f"A Dataset is complete, so {name} has no place beside it. Give it to mws.read, or pass data.x."
+            f"A Dataset is complete, so {next(iter(about_data))} has no place beside it. Give it to mws.read, or "
+            "pass data.x."
         )
     # The model keeps its examples, so later writes to the caller's arrays must not reach it.
     held = {name: value.copy() for name, value in vars(x).items() if type(value) is np.ndarray}
-    return dataclasses.replace(
-        x, **held, confounds={name: v.copy() for name, v in x.confounds.items()}
-    ), settings
-
-
-def _fit_all(
-    data: Dataset, design: Design, settings: Settings, progress: bool = False
-) -> tuple[Model, Fold, Fold, np.ndarray]:
-    """Returns the model, the folds of all examples as cleaned and as measured, and the fitted outputs."""
-    fold, cleaning = make_fold(data, np.arange(len(data.ids)), settings.center_groups)
-    committee, fitted = fit_committee(fold, design, settings, progress)
-    # Removing confounds or group means ties the examples together, so that none can be left out.
-    measured = fold
-    if data.confounds or settings.center_groups:
-        measured, _ = make_fold(dataclasses.replace(data, confounds={}), fold.train, center_groups=False)
-    calibration = None
-    if settings.screen:
-        raw = measured.metric("raw")
-        units = design.units if settings.new_examples_from == "new" else design.copies
-        calibration = calibrate(raw.gram / raw.view.scale[0] ** 2, units)
-    mean = column_means(fold.x)
-    model = Model(
-        committee, cleaning, data.layout, settings, design.classes, data.target_names, mean, data, calibration
-    )
-    return model, fold, measured, fitted
+    confounds = {name: values.copy() for name, values in x.confounds.items()}
+    return dataclasses.replace(x, **held, confounds=confounds), settings

@@ -7,11 +7,6 @@ from typing import Any
 from mws.errors import InputError
 
 METHODS = ("committee", "linear", "network", "pruned", "bottleneck")
-VIEWS = ("standardised", "raw", "snv", "slope", "curvature", "arcsinh", "snv_noise", "slope_noise", "ssm")
-MEMBERS = (
-    *("linear", "network", "leading_network", "free_network", "reweighted", "wide", "local"),
-    *("rough", "whitened", "adaptive", "selective", "robust", "pruned", "bottleneck"),
-)
 
 
 def _setting(default: Any, text: str, choices: tuple[str, ...] = ()) -> Any:
@@ -20,7 +15,7 @@ def _setting(default: Any, text: str, choices: tuple[str, ...] = ()) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """The defaults need no tuning."""
+    """The settings of `mws.fit` and `mws.evaluate`, which describe each one. The defaults need no tuning."""
 
     method: str = _setting("committee", "A blend of nets, or one net of a kind.", METHODS)
     task: str = _setting(
@@ -28,11 +23,14 @@ class Settings:
         "By default, text, boolean and two-valued targets are classes.",
         ("auto", "regression", "classification"),
     )
-    views: tuple[str, ...] = _setting(
-        (), "The preprocessings to try. By default, all that suit the data.", VIEWS
-    )
-    members: tuple[str, ...] = _setting(
-        (), "The committee's nets. By default, those worth their cost.", MEMBERS
+    positive: str | None = _setting(None, "The class that sensitivity and the maps' sign refer to.")
+    views: tuple[str, ...] = _setting((), "The preprocessings to try. By default, all that suit the data.")
+    members: tuple[Any, ...] = _setting((), "The committee's nets. By default, those worth their cost.")
+    infer_groups: bool = _setting(True, "Find examples that depend on each other, and keep them together.")
+    depth: str = _setting(
+        "auto",
+        "Divide each example by its total. By default, only tables of sequencing counts are.",
+        ("auto", "on", "off"),
     )
     center_groups: bool = _setting(
         False, "Remove each group's mean input. Prediction then needs whole groups."
@@ -53,6 +51,10 @@ class Settings:
                 f"--members makes up a committee, but --method is {self.method}. Drop one of them."
             )
 
+    def as_plain(self) -> dict[str, Any]:
+        """Returns the settings as JSON values, in which a user's own member is only its name."""
+        return vars(self) | {"members": tuple(getattr(member, "name", member) for member in self.members)}
+
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
     flag, choices = "--" + field.name.replace("_", "-"), field.metadata["choices"]
@@ -64,18 +66,12 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         if value not in (True, False):
             raise InputError(f"{flag} is {value!r}. Give True or False.")
         return bool(value)
-    several = field.type is not str
-    given = value if several and isinstance(value, list | tuple) else [value]
-    names = [name.strip() for item in given for name in (str(item).split(",") if several else [str(item)])]
-    for name in names:
-        if name not in choices:
-            raise InputError(f"{flag} cannot be {name!r}. Choose from {', '.join(choices)}.")
-    return tuple(dict.fromkeys(names)) if several else names[0]
-
-
-def make_settings(given: dict[str, Any]) -> Settings:
-    """Builds the settings from a Python caller's keywords."""
-    known = [field.name for field in dataclasses.fields(Settings)]
-    if unknown := sorted(set(given) - set(known)):
-        raise InputError(f"Unknown setting {unknown[0]!r}. The settings are {', '.join(known)}.")
-    return Settings(**given)
+    if field.default == ():  # the plan checks these names, since it knows the members and views
+        given = value if isinstance(value, list | tuple) else [value]
+        items = (
+            [part.strip() for part in item.split(",")] if isinstance(item, str) else [item] for item in given
+        )
+        return tuple(dict.fromkeys(part for parts in items for part in parts))
+    if choices and str(value) not in choices:
+        raise InputError(f"{flag} cannot be {str(value)!r}. Choose from {', '.join(choices)}.")
+    return None if value is None else str(value)

@@ -21,7 +21,7 @@ from mws import api
 from mws.data.arrays import from_arrays, table_layout
 from mws.errors import InputError
 from mws.space import signal_space
-from mws.study.design import FEWEST_EXAMPLES
+from mws.study.plan import FEWEST_EXAMPLES
 from mws.study.screening import Screening
 
 __all__ = ["MWSClassifier", "MWSRegressor", "SignalSpace"]
@@ -43,7 +43,9 @@ class _Predictor(BaseEstimator):
         method: str = "committee",
         *,
         views: tuple[str, ...] = (),
-        members: tuple[str, ...] = (),
+        members: tuple[Any, ...] = (),
+        infer_groups: bool = True,
+        depth: str = "auto",
         screening: bool = True,
         new_examples_from: str = "new",
         random_state: Any = 0,
@@ -51,6 +53,8 @@ class _Predictor(BaseEstimator):
         self.method = method
         self.views = views
         self.members = members
+        self.infer_groups = infer_groups
+        self.depth = depth
         self.screening = screening
         self.new_examples_from = new_examples_from
         self.random_state = random_state
@@ -61,7 +65,7 @@ class _Predictor(BaseEstimator):
         return self.model_.screen(examples, level)
 
     def _fit(self, x: np.ndarray, y: np.ndarray, groups: Any, task: str) -> Self:
-        settings, seed = self.get_params(), self.random_state
+        settings, seed = self.get_params(deep=False), self.random_state
         del settings["random_state"], settings["screening"]
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mws.compute import products
+from mws.compute import products, projection
+from mws.compute.devices import with_all_processes
 from mws.compute.precision import working_dtype
 from mws.compute.workers import blas_threads_for
-from mws.core.eigen import rank_threshold
-from mws.core.position import Position
+from mws.core.arrays import center_metric
+from mws.core.eigen import eigenpairs, rank_threshold
+from mws.core.position import Position, inverse_metric, left_out_position, ridge_for_rank
 from mws.data.arrays import as_matrix, label_array, table_layout
 from mws.data.dataset import Dataset
 from mws.data.frames import is_frame
@@ -18,7 +20,7 @@ from mws.data.layout import Layout
 from mws.data.matrix import column_blocks
 from mws.data.new_examples import align
 from mws.errors import InputError
-from mws.study.calibration import leave_units_out, unit_codes
+from mws.study.splits import codes_of
 
 _NULL_SHARE = 1e-13  # of the largest eigenvalue: rounding the inputs to float32 leaves directions this weak
 
@@ -56,12 +58,12 @@ class SignalSpace:
 
     def back_project(self, weights: ArrayLike) -> np.ndarray:
         """Turns weights on the leading eigen-coordinates (k, up to rank) into weights on the inputs."""
-        return products.back_project(self._gammas(weights), self.x, self.center)
+        return projection.back_project(self._gammas(weights), self.x, self.center)
 
     def inverse_transform(self, coordinates: ArrayLike) -> np.ndarray:
         """Returns the points (new, inputs) that have these leading coordinates: the mean is added back."""
         mean = 1 / len(self.gram) if self.center else 0
-        return products.back_project(self._gammas(coordinates) + mean, self.x, center=False)
+        return projection.back_project(self._gammas(coordinates) + mean, self.x, center=False)
 
     def leave_out(self, groups: ArrayLike | None = None) -> Position:
         """Returns each example's position relative to the space of the other examples or groups.
@@ -70,16 +72,22 @@ class SignalSpace:
         distance is the least of |residual|² + ridge |coefficients|², with ridge = 0.01 trace(gram) / p.
         """
         examples = len(self.gram)
-        units = np.arange(examples) if groups is None else label_array(groups, "groups", examples)
-        tolerance = 0 if self.rank == examples - self.center else np.inf
+        units = None if groups is None else codes_of(label_array(groups, "groups", examples))
+        if units is not None and not units.any():
+            raise InputError(
+                "There is only one group, so none can be left out. Give two or more, or no groups."
+            )
+        ridge = ridge_for_rank(self.gram, np.pad(self.eigenvalues, (0, examples - self.rank)), self.center)
         with blas_threads_for(examples):
-            return leave_units_out(self.gram, unit_codes(units, examples), self.center, tolerance)[1]
+            inverse = inverse_metric(self.gram, ridge, self.center)
+            return left_out_position(self.gram, inverse, units, ridge, self.center)[0]
 
     def update(self, x: Any) -> "SignalSpace":
         """Returns the space grown by more examples, held in memory. Only their products are computed."""
         new = self._new_examples(x)
         cross, _ = self._products(new)
-        among = products.gram(_AboutMean(new, self.x) if self.center else new, center=False)
+        with with_all_processes():
+            among = products.gram(_AboutMean(new, self.x) if self.center else new, center=False)
         joined = np.concatenate([np.asarray(self.x), np.asarray(new)])
         return _from_gram(joined, np.block([[self.gram, cross.T], [cross, among]]), self.center, self.layout)
 
@@ -96,7 +104,7 @@ class SignalSpace:
         return new
 
     def _products(self, new: Any) -> tuple[np.ndarray, np.ndarray]:
-        cross, squared_norms = products.cross_gram(new, self.x, self.center)
+        cross, squared_norms = projection.cross_gram(new, self.x, self.center)
         _check_finite(squared_norms, new)
         return cross, squared_norms
 
@@ -136,7 +144,8 @@ def signal_space(x: Any, center: bool = True, copy: bool = True) -> SignalSpace:
         )
     if copy and isinstance(matrix, np.ndarray) and not isinstance(matrix, np.memmap):
         matrix = matrix.copy(order="K")
-    gram = products.gram(matrix, center)
+    with with_all_processes():
+        gram = products.gram(matrix, center)
     _check_finite(gram, matrix)
     layout = (
         x.layout
@@ -151,18 +160,14 @@ def signal_space(x: Any, center: bool = True, copy: bool = True) -> SignalSpace:
 def _from_gram(x: Any, gram: np.ndarray, center: bool, layout: Layout | None) -> SignalSpace:
     # LAPACK on the host, so that a new number of examples compiles nothing.
     size = np.trace(gram)
-    if center:
-        gram = gram - gram.mean(axis=0)
-        gram -= gram.mean(axis=1, keepdims=True)
+    gram = center_metric(gram, np.ones(len(gram))) if center else gram
     with blas_threads_for(len(gram)):
-        values, vectors = np.linalg.eigh(gram)
-    if not values[-1] > _NULL_SHARE * size:
+        values, vectors = eigenpairs(gram, floor=_NULL_SHARE)
+    if not values[0] > _NULL_SHARE * size:
         raise InputError("All examples have the same inputs, so they span no space. Check what was read.")
-    noise = float(rank_threshold((values / values[-1]).astype(working_dtype())))
-    kept = np.flatnonzero(values > max(noise, _NULL_SHARE) * values[-1])[::-1][: x.shape[1]]
-    values, vectors = values[kept], vectors[:, kept]
-    vectors *= np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(kept))])
-    return SignalSpace(x, center, gram, values, vectors, layout)
+    relative = values / values[0]
+    rank = min(x.shape[1], np.count_nonzero(relative > rank_threshold(relative.astype(working_dtype()))))
+    return SignalSpace(x, center, gram, values[:rank], vectors[:, :rank], layout)
 
 
 def _matrix(x: Any, one_example: bool = False) -> Any:

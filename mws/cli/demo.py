@@ -6,7 +6,7 @@ from pathlib import Path
 from absl import flags
 
 from mws.cli.fit import analyse
-from mws.cli.flags import define_fields, define_output, given_fields
+from mws.cli.flags import define_output, define_settings, given_fields
 from mws.errors import InputError
 from mws.report.folder import check_folder
 from mws.settings import Settings
@@ -19,7 +19,7 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "scans", None, "Keep the scans and their table in this new folder.", flag_values=values
     )
-    define_fields(values, Settings)
+    define_settings(values)
 
 
 def run(values: flags.FlagValues, paths: list[str]) -> None:

@@ -6,10 +6,9 @@ from typing import Any
 from absl import flags
 
 from mws.cli.check import describe_study, format_study
-from mws.cli.flags import define_fields, define_output, given_fields, one_table
-from mws.cli.runtime import cache_compilations, cluster, define_cluster, require_same_job
+from mws.cli.flags import define_fields, define_output, define_settings, given_fields, one_table
+from mws.cli.runtime import cluster, define_cluster, require_same_job, using_jax
 from mws.data.options import ReadOptions
-from mws.errors import InputError
 from mws.report.folder import check_folder
 from mws.settings import Settings
 
@@ -19,7 +18,7 @@ USAGE = "TABLE --target COLUMN --out RUN [--groups COLUMN] [FLAGS]"
 def define(values: flags.FlagValues) -> None:
     define_output(values, "Give the folder for the model, the maps and the report.")
     define_fields(values, ReadOptions)
-    define_fields(values, Settings)
+    define_settings(values)
     define_cluster(values)
 
 
@@ -32,21 +31,22 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
 def analyse(values: flags.FlagValues, settings: Settings, table: str | Path, options: dict[str, Any]) -> None:
     """Reads, evaluates and writes the run."""
     from mws.data.reading import read
+    from mws.study.plan import make_plan
 
-    data = read(table, **options)
-    summary = describe_study(data, settings)
-    if "cannot_fit" in summary:
-        raise InputError(summary["cannot_fit"])
-    cache_compilations()
     with cluster(values) as writes:
-        require_same_job(data, settings)
+        data = read(table, **options)
+        check_folder(Path(values.out), values.overwrite, data.files)
+        plan = make_plan(data, settings)
+        summary = describe_study(data, plan, settings)
         if writes:
             print(format_study(summary), end="\n\n", flush=True)
+        from mws.report.summary import format_result
+        from mws.result import result_of
 
-        from mws.api import evaluate
-
-        result = evaluate(data, progress=writes, **vars(settings))
-        if writes:
-            print(result, flush=True)
-            result.save(values.out, values.overwrite)
-            print(f"\nThe report is {Path(values.out, 'report.html')}, beside the model and the maps.")
+        with using_jax(len(data.ids)):
+            require_same_job(data, settings)
+            result = result_of(data, plan, settings, progress=writes)
+            if writes:
+                print(format_result(result, said=plan.findings), flush=True)
+                result.save(values.out, values.overwrite)
+                print(f"\nThe report is {Path(values.out, 'report.html')}, beside the model and the maps.")

@@ -10,23 +10,36 @@ from typing import Any
 from absl import flags
 
 from mws.errors import InputError
+from mws.settings import Settings
 
 _DEFINERS: dict[Any, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
     float | None: flags.DEFINE_float,
+    int | None: flags.DEFINE_integer,
     tuple[str, ...]: flags.DEFINE_multi_string,
+    tuple[Any, ...]: flags.DEFINE_multi_string,
 }
 
 
-def define_fields(values: flags.FlagValues, settings: Any, without: Collection[str] = ()) -> None:
+def define_fields(
+    values: flags.FlagValues, settings: Any, without: Collection[str] = (), **names: Collection[str]
+) -> None:
+    """`names` gives the choices of fields that do not list their own."""
     for field in dataclasses.fields(settings):
         if field.name not in without:
             text = field.metadata["help"]
-            if choices := field.metadata.get("choices"):
+            if choices := names.get(field.name) or field.metadata.get("choices"):
                 text += f" Choices: {', '.join(choices)}."
             define = _DEFINERS.get(field.type, flags.DEFINE_string)
             define(field.name.replace("_", "-"), field.default, text, flag_values=values)
+
+
+def define_settings(values: flags.FlagValues) -> None:
+    from mws.committee.members import MEMBERS
+    from mws.views.view import VIEWS
+
+    define_fields(values, Settings, members=MEMBERS, views=VIEWS)
 
 
 def define_output(values: flags.FlagValues, text: str) -> None:
@@ -52,6 +65,9 @@ def parse(values: flags.FlagValues, arguments: list[str], command: str) -> list[
         raise InputError(f"{str(error).rstrip('.')}. See mws {command} --help.") from error
     if "groups" in values and values["groups"].present > 1:
         raise InputError("--groups takes one column. Give the one whose groups contain the others.")
+    for name in values:
+        if values[name].present > 1 and not values[name].boolean and not isinstance(values[name].value, list):
+            raise InputError(f"--{name} was given more than once, and takes one value. Give it once.")
     if "out" in values:
         if not values.out:
             raise InputError(f"--out is missing. {values['out'].help}")

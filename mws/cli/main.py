@@ -63,6 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def console() -> int:
     """`main` as a whole process, in which sweeping the libraries' objects for garbage would cost a second."""
     gc.set_threshold(200_000)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would take 75% of every GPU it sees
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # the commands keep their own, in mws.compute.cache
     warnings.formatwarning = lambda message, *_: f"mws: {message}\n"  # type: ignore[assignment]
     status = main()
     gc.freeze()

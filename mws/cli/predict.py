@@ -1,22 +1,22 @@
 """mws predict"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 from absl import flags
 
-from mws.cli.examples import define_reading, read_model_and_examples, refuse_inputs
+from mws.cli.examples import define_reading, read_model_and_examples
 from mws.cli.flags import define_output
 from mws.errors import InputError
+from mws.outputs import PRIVATE, check_destination, refuse_inputs, replacing
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from mws.data.dataset import Dataset
     from mws.model import Model
 
 USAGE = "MODEL TABLE_OR_IMAGES... --out predictions.csv [FLAGS]"
-_LONGEST_HEADER = 1 << 20
+_MAP_SUFFIXES = (".csv", ".nii.gz", ".func.gii", ".dscalar.nii", ".pscalar.nii")
 
 
 def define(values: flags.FlagValues) -> None:
@@ -28,59 +28,69 @@ def define(values: flags.FlagValues) -> None:
     flags.DEFINE_bool(
         "residuals", False, "Map what is unfamiliar in each rejected example.", flag_values=values
     )
+    flags.DEFINE_bool(
+        "balanced", False, "Choose classes at the threshold that balances them.", flag_values=values
+    )
     define_reading(values)
 
 
 def run(values: flags.FlagValues, paths: list[str]) -> None:
     from mws.data.messages import counted
     from mws.data.writing import write_table
-    from mws.storage import replacing
+    from mws.report.columns import prediction_columns
+    from mws.study.predictions import Predictions
 
     out = Path(values.out)
     for name, rate in {"coverage": values.coverage, "level": values.level}.items():
         if not 0 < rate < 1:
             raise InputError(f"--{name} is {rate:g}. Give a rate between 0 and 1, not a percentage.")
-    refuse_inputs(values, paths)
-    if out.is_file() and not values.overwrite and not _holds_predictions(out):
-        raise InputError(
-            f"{out} exists and is not a table of predictions. Pass --overwrite, or choose another --out."
-        )
     model, data = read_model_and_examples(values, paths)
-    columns = {"id": data.ids, **_answers(model, data, values.coverage)}
+    if values.balanced and model.classes is None:
+        raise InputError("--balanced chooses among classes, but this model predicts values. Drop it.")
+    earlier_maps = _check_outputs(out, values, [paths[0], *data.files])
+
+    new = model.aligned(data)
+    answers = model.answers(new)
+    predictions = Predictions.of(model.ensemble, answers, values.coverage)
+    columns = {"id": data.ids, **prediction_columns(model, predictions, values.balanced)}
     if model.calibration is None and not values.residuals:
-        columns["accepted"] = [None] * len(data.ids)
+        columns["accepted"] = np.full(len(data.ids), None)
         outcome = "this model does not screen"
     else:
-        columns |= model.screen(data, values.level)._asdict()
-        outcome = f"{(~columns['accepted']).sum()} rejected as unlike the training examples"
+        columns |= model.screened(new, values.level, answers.outputs)._asdict()
+        outcome = f"{(~columns['accepted']).sum()} rejected"
     with replacing(out) as temporary:
         write_table(temporary, columns)
         if values.residuals and not columns["accepted"].all():
-            outcome += f", with residual images in {_write_residuals(model, data, ~columns['accepted'], out)}"
+            written = _write_residuals(
+                model, data, ~columns["accepted"], temporary.with_name(_side_name(out))
+            )
+            side = written.replace(out.resolve().with_name(written.name))
+            earlier_maps = [path for path in earlier_maps if path.name != side.name]
+            outcome += f", with residual images in {out.with_name(side.name)}"
+        for path in earlier_maps:  # they would pass for the new predictions'
+            path.unlink()
     print(*data.notes, f"Wrote {counted(len(data.ids), 'prediction')} to {out}; {outcome}.", sep="\n")
 
 
-def _answers(model: "Model", data: "Dataset", coverage: float) -> dict[str, Any]:
-    from mws.report.columns import prediction_columns
-    from mws.study.fitted import interval_radius
-
-    if model.classes is not None:
-        probabilities = model.predict_proba(data)
-        return prediction_columns(model, model.classes[probabilities.argmax(axis=1)], probabilities)
-    outputs, radius = model.outputs(data), interval_radius(model.committee, coverage)
-    return prediction_columns(model, outputs, low=outputs - radius, high=outputs + radius)
+def _side_name(out: Path) -> str:
+    return f"{out.stem}_residuals"
 
 
-def _write_residuals(model: "Model", data: "Dataset", rejected: "np.ndarray", out: Path) -> Path:
+def _check_outputs(out: Path, values: flags.FlagValues, inputs: list[str]) -> list[Path]:
+    """Returns the residual maps that go with the file being replaced, or that this run would write over."""
+    named = (out.resolve().with_name(_side_name(out) + suffix) for suffix in _MAP_SUFFIXES)
+    maps = [path for path in named if path.exists() and (values.residuals or out.exists())]
+    refuse_inputs([out, *maps], inputs)
+    for path in (out, *maps):
+        check_destination(path, values.overwrite)
+    return maps
+
+
+def _write_residuals(model: "Model", data: "Dataset", rejected: np.ndarray, stem: Path) -> Path:
     names = data.ids[rejected].tolist()
     if len(set(names)) < len(names):  # replicates share an ID, and each needs a column of its own
         names = [f"{name} (row {row + 1})" for name, row in zip(names, rejected.nonzero()[0], strict=True)]
-    images = model.residual_images(data)[rejected]
-    return model.layout.write_map(images, names, out.with_name(f"{out.stem}_residuals"))
-
-
-def _holds_predictions(path: Path) -> bool:
-    """Earlier predictions, like an empty file, are replaced without being asked for."""
-    with path.open("rb") as file:
-        header = file.readline(_LONGEST_HEADER)
-    return not header or (header.startswith(b"id,prediction,") and header.rstrip().endswith(b",accepted"))
+    path = model.layout.write_map(model.residual_images(data, data.impute)[rejected], names, stem)
+    path.chmod(PRIVATE)
+    return path

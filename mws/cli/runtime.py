@@ -7,6 +7,7 @@ import sys
 import traceback
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -31,17 +32,23 @@ def define_cluster(values: flags.FlagValues) -> None:
     )
 
 
-def cache_compilations() -> None:
-    """Keeps compiled programs between runs, where JAX_COMPILATION_CACHE_DIR says or in the user's cache."""
+@contextlib.contextmanager
+def using_jax(examples: int) -> Iterator[None]:
+    """Sets JAX up for a command, with its compiled programs kept between runs."""
     import jax
     import platformdirs
 
-    with contextlib.suppress(OSError):  # a read-only home costs time, not results
-        folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or platformdirs.user_cache_dir(
-            "mws", ensure_exists=True
-        )
-        jax.config.update("jax_compilation_cache_dir", folder)
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    from mws.compute.cache import ProgramCache
+    from mws.compute.precision import suits_accelerator
+    from mws.compute.programs import caching_in
+
+    if not (
+        suits_accelerator(examples) or jax.config.values["jax_platforms"] or jax.distributed.is_initialized()
+    ):
+        jax.config.update("jax_platforms", "cpu")  # starting an accelerator would take longer than the job
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or platformdirs.user_cache_dir("mws")
+    with caching_in(ProgramCache(Path(folder))):
+        yield
 
 
 @contextlib.contextmanager
@@ -69,7 +76,7 @@ def require_same_job(data: "Dataset", settings: Settings) -> None:
     """Processes that read different files would add up their shares of them without noticing."""
     import jax
 
-    from mws.compute.devices import gather
+    from mws.compute.devices import gather, with_all_processes
     from mws.compute.precision import working_dtype
     from mws.data.matrix import column_blocks
 
@@ -79,7 +86,9 @@ def require_same_job(data: "Dataset", settings: Settings) -> None:
     checksum = zlib.crc32(repr((settings, working_dtype(), data.x.shape, labels)).encode())
     for _, block in column_blocks(data.x):
         checksum = zlib.crc32(block.tobytes(), checksum)
-    if len(set(gather(checksum))) > 1:
+    with with_all_processes():
+        checksums = gather(checksum)
+    if len(set(checksums)) > 1:
         raise InputError("The processes differ in their data or flags. Give all the same files and command.")
 
 
@@ -107,4 +116,9 @@ def _join(address: str, count: int | None, index: int | None) -> int:
         raise InputError(
             f"Cannot join the job ({error}). Check --coordinator, --processes and --process-id."
         ) from error
+    from mws.compute.devices import gather, with_all_processes
+
+    # Gloo gives up on a process that reaches the first exchange 30 s late, as one that reads slowly would.
+    with with_all_processes():
+        gather(None)
     return jax.process_index()

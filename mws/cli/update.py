@@ -4,10 +4,10 @@ from pathlib import Path
 
 from absl import flags
 
-from mws.cli.examples import define_reading, read_model_and_examples, refuse_inputs
+from mws.cli.examples import define_reading, read_model_and_examples
 from mws.cli.flags import define_output
-from mws.cli.runtime import cache_compilations
-from mws.errors import InputError
+from mws.cli.runtime import using_jax
+from mws.outputs import check_destination, refuse_inputs
 
 USAGE = "MODEL TABLE... --out NEW_MODEL [FLAGS]"
 
@@ -19,17 +19,14 @@ def define(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, paths: list[str]) -> None:
     from mws.data.messages import counted
-    from mws.growth import surprises
-    from mws.storage import check_destination
+    from mws.study.examples import surprises
 
     out = Path(values.out)
-    check_destination(out)
-    refuse_inputs(values, paths[1:])
-    if out.exists() and not values.overwrite:
-        raise InputError(f"{out} exists. Pass --overwrite to replace it, or choose another --out.")
+    check_destination(out, values.overwrite)
     model, data = read_model_and_examples(values, paths, learn=True)
-    cache_compilations()
-    grown = model.update(data)
+    refuse_inputs([out], data.files)
+    with using_jax(len(data.ids) + len(model.held_examples().ids)):
+        grown = model.update(data)
     grown.save(out)
     print(
         *data.notes,

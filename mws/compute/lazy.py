@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,3 +69,31 @@ def row_means(function: Callable[[np.ndarray], np.ndarray], x: Columns) -> np.nd
     """Returns each example's mean of `function(block)`, shape (examples, 1)."""
     sums = map_blocks(lambda columns: function(read_block(x, columns)).sum(axis=1, keepdims=True), x)
     return sum(sums, np.zeros((x.shape[0], 1))) / x.shape[1]
+
+
+def squares(block: np.ndarray) -> np.ndarray:
+    """Returns each column's sum of squares."""
+    return np.einsum("ij,ij->j", block, block)
+
+
+class Cells(NamedTuple):
+    """Values for a few cells of a matrix."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+def with_cells(x: Columns, cells: Cells | None) -> Columns:
+    """Returns `x` with the cells replaced."""
+    if cells is None:
+        return x
+
+    def replaced(block: np.ndarray, columns: Index) -> np.ndarray:
+        wanted = np.arange(*columns.indices(x.shape[1])) if isinstance(columns, slice) else columns
+        inside, order = np.isin(cells.columns, wanted), np.argsort(wanted)
+        places = order[np.searchsorted(wanted, cells.columns[inside], sorter=order)]
+        block[cells.rows[inside], places] = cells.values[inside]
+        return block
+
+    return held_if_small(transformed(x, replaced))

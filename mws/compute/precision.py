@@ -1,22 +1,26 @@
-"""The floating-point type of the p × p arithmetic."""
+"""The floating-point type of the p × p arithmetic, and where it is worth running. No JAX."""
 
-import contextlib
 import os
 
-import jax
 import numpy as np
 
 from mws.errors import InputError
 
+# Below this a factorisation takes a CPU some milliseconds, and starting an accelerator takes seconds.
+FEWEST_FOR_ACCELERATOR = 1000
+
 
 def working_dtype() -> np.dtype:
-    """Returns float64, or float32 on a TPU or where the variable MWS_PRECISION asks for it."""
-    name = os.environ.get("MWS_PRECISION") or ("float32" if jax.default_backend() == "tpu" else "float64")
+    """Returns float64, unless the variable MWS_PRECISION asks for float32."""
+    name = os.environ.get("MWS_PRECISION") or "float64"
     if name not in ("float32", "float64"):
         raise InputError(f"MWS_PRECISION is {name!r}. Set it to float32 or float64, or unset it.")
     return np.dtype(name)
 
 
-def host_precision() -> contextlib.AbstractContextManager[object]:
-    """Returns a context, local to this thread, in which JAX computes in the working type."""
-    return jax.enable_x64(working_dtype() == np.float64)
+def suits_accelerator(examples: int, platform: str = "gpu") -> bool:
+    """Whether an accelerator would do work on this many examples faster than the CPU, and as exactly.
+
+    A TPU has no float64 factorisations, so it is used only where float32 was asked for.
+    """
+    return examples >= FEWEST_FOR_ACCELERATOR and (platform != "tpu" or working_dtype() == np.float32)

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -16,6 +16,9 @@ Result = TypeVar("Result")
 
 MOST_THREADS = 8  # each holds a column block or a fold, so this bounds the memory
 _thread = threading.local()
+_limits_lock = threading.Lock()
+_limits: dict[ThreadpoolController, Any] = {}
+_limiting = 0
 
 
 @functools.cache
@@ -23,18 +26,32 @@ def _blas(scipy_is_loaded: bool) -> ThreadpoolController:
     return ThreadpoolController()  # it finds only the libraries loaded so far, and SciPy brings its own
 
 
-def _blas_threads(count: int) -> contextlib.AbstractContextManager[object]:
-    return _blas("scipy.linalg" in sys.modules).limit(limits=count, user_api="blas")
+@contextlib.contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    """BLAS has one setting for the whole process, so the last caller to leave restores it."""
+    global _limiting
+    with _limits_lock:
+        _limiting += 1
+        controller = _blas("scipy.linalg" in sys.modules)
+        if controller not in _limits:
+            _limits[controller] = controller.limit(limits=1, user_api="blas")
+    try:
+        yield
+    finally:
+        with _limits_lock:
+            _limiting -= 1
+            while _limits and not _limiting:
+                _limits.popitem()[1].restore_original_limits()
 
 
 def blas_threads_for(examples: int) -> contextlib.AbstractContextManager[object]:
     """Keeps small factorisations on one thread: on a busy machine, BLAS's threads make them far slower."""
-    return _blas_threads(1) if examples < 1500 else contextlib.nullcontext()
+    return _one_blas_thread() if examples < 1500 else contextlib.nullcontext()
 
 
 def with_progress(items: Iterable[Item], title: str | None, total: int) -> Iterable[Item]:
     """With a `title`, a bar appears on a terminal once the work has taken a second."""
-    if not title:
+    if not title or not sys.stderr.isatty():
         return items
     from tqdm import tqdm
 
@@ -55,7 +72,7 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item]) -> Ite
     threads = min(cores, len(items), MOST_THREADS)
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_thread, "is_worker", True))
     # BLAS threads on top of ours would fight for the same cores.
-    with _blas_threads(1) if threads > 1 else contextlib.nullcontext():
+    with _one_blas_thread() if threads > 1 else contextlib.nullcontext():
         try:
             yield from pool.map(function, items)
         finally:

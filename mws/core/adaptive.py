@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from mws.core.arrays import center_rows, matmul
 from mws.core.eigen import eigenpairs
-from mws.core.ridge import diagonalise, negative_log_evidence, ridge_coefficients
+from mws.core.ridge import diagonalise, likeliest_decay, ridge_coefficients
 from mws.core.wide import distances_between, wide_metric
 
 SHARPNESS = 0.05
@@ -35,7 +35,7 @@ def fit_adaptive_net(coordinates: jax.Array, targets: jax.Array, mask: jax.Array
         points = matmul(coordinates, projection)
         metric = wide_metric(distances_between(points, points), SHARPNESS)
         basis = diagonalise(metric, mask)
-        decay = basis.decays[jnp.argmin(negative_log_evidence(basis, targets, pooled=True)[:, 0])]
+        decay = likeliest_decay(basis, targets)
         coefficients = ridge_coefficients(basis, targets, decay)
         outputs = matmul(metric, coefficients)
         bias = matmul(mask, targets - outputs) / mask.sum()

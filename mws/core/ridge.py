@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 
-from mws.core.arrays import center_metric, center_rows, matmul
+from mws.core.arrays import center_metric, center_rows, matmul, namespace
 from mws.core.batching import map_each, solve_each
 from mws.core.eigen import eigenpairs
 
@@ -52,17 +52,44 @@ def _solve(factor: jax.Array, mask: jax.Array, targets: jax.Array) -> jax.Array:
 
 
 def diagonalise(metric: jax.Array, mask: jax.Array) -> Basis:
-    """Returns the `Basis` of a Gram matrix (p, p)."""
-    values, vectors = eigenpairs(training_metric(jnp.asarray(metric), mask))
-    floor = 8 * jnp.finfo(values.dtype).eps * values[0]
-    decays = jnp.maximum(jnp.asarray(DECAYS, values.dtype), floor)
+    """Diagonalises a Gram matrix among the training rows. NumPy arrays are diagonalised by NumPy.
+
+    Args:
+        metric: (p, p), best with a mean diagonal near one, for which the decays are chosen.
+        mask: (p,) ones for the training rows.
+
+    Returns:
+        The eigensystem, from which ridge regression follows for any targets and decay.
+    """
+    xp = namespace(metric, mask)
+    values, vectors = eigenpairs(training_metric(metric, mask))
+    decays = xp.maximum(xp.asarray(DECAYS, values.dtype), 8 * xp.finfo(values.dtype).eps * values[0])
     return Basis(values[::-1], center_rows(vectors[:, ::-1], mask), decays)
 
 
 def ridge_coefficients(basis: Basis, targets: jax.Array, decay: jax.Array) -> jax.Array:
-    """Returns the coefficients (p, k) for one decay, or for one decay per column of `targets`."""
+    """Solves ridge regression.
+
+    Args:
+        basis: from `diagonalise`.
+        targets: (p, k).
+        decay: a scalar, or one for each column (k,).
+
+    Returns:
+        Coefficients (p, k). Predictions are `metric @ coefficients` plus a constant.
+    """
     projected = matmul(basis.vectors.T, targets)
-    return matmul(basis.vectors, projected / (basis.values[:, None] + jnp.atleast_1d(decay)[None]))
+    return matmul(
+        basis.vectors, projected / (basis.values[:, None] + namespace(decay).atleast_1d(decay)[None])
+    )
+
+
+def ridge_path(basis: Basis, targets: jax.Array) -> jax.Array:
+    """Returns the coefficients (p, decays, k) for all of the basis's decays."""
+    shrunk = (
+        matmul(basis.vectors.T, targets)[:, None] / (basis.values[:, None] + basis.decays[None])[:, :, None]
+    )
+    return matmul(basis.vectors, shrunk.reshape(len(shrunk), -1)).reshape(shrunk.shape)
 
 
 def _fold_blocks(basis: Basis, folds: jax.Array, decay: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -92,41 +119,48 @@ def left_out_variances(basis: Basis, folds: jax.Array, decay: jax.Array) -> jax.
     return jnp.zeros_like(basis.values).at[folds].set(jnp.maximum(with_noise - decay, 0), mode="drop")
 
 
-def left_out_errors(basis: Basis, targets: jax.Array, folds: jax.Array) -> jax.Array:
-    """Returns the summed squared left-out residuals (decays, k). The columns may be permuted labels.
+def left_out_operator(basis: Basis, folds: jax.Array, decay: jax.Array) -> jax.Array:
+    """Returns the matrix (folds × rows, p) from `basis.vectors.T @ targets` to the left-out residuals.
 
-    The residuals are linear in the targets, so a decay costs one product for any number of columns. That
-    product is well scaled and only ranks the decays, so it is taken in float32.
+    The residuals are linear in the targets, so a thousand permutations of them cost one product.
     """
-    projected = matmul(basis.vectors.T, targets)
-    scales = jnp.abs(projected).max(axis=0) + jnp.finfo(targets.dtype).tiny
-    scaled = (projected / scales[None]).astype(jnp.float32)
-
-    def errors(decay: jax.Array) -> jax.Array:
-        blocks, weighted = _fold_blocks(basis, folds, decay)
-        operator = matmul(_inverses(blocks), weighted).reshape(folds.size, -1)
-        return jnp.sum(matmul(operator.astype(jnp.float32), scaled) ** 2, axis=0).astype(targets.dtype)
-
-    return jnp.nan_to_num(jax.lax.map(errors, basis.decays) * scales[None] ** 2, nan=jnp.inf)
+    blocks, weighted = _fold_blocks(basis, folds, decay)
+    return matmul(_inverses(blocks), weighted).reshape(folds.size, -1)
 
 
 def negative_log_evidence(basis: Basis, targets: jax.Array, pooled: jax.Array | bool) -> jax.Array:
     """Returns minus the log marginal likelihood (decays, outputs), with the signal's scale at its optimum."""
     variances = basis.values[None] + basis.decays[:, None]
-    dimensions = jnp.sum(basis.vectors**2, axis=0)  # zero for the padding and for the intercept
+    dimensions = (basis.vectors**2).sum(axis=0)  # zero for the padding and for the intercept
     misfit = matmul(1 / variances, matmul(basis.vectors.T, targets) ** 2)
-    return (dimensions.sum() * _log(misfit, pooled) + matmul(jnp.log(variances), dimensions)[:, None]) / 2
+    volume = matmul(namespace(variances).log(variances), dimensions)
+    return (dimensions.sum() * _log(misfit, pooled) + volume[:, None]) / 2
+
+
+def likeliest_decay(basis: Basis, targets: jax.Array) -> jax.Array:
+    """Returns the one decay with the greatest evidence for all the targets (p, k)."""
+    return basis.decays[negative_log_evidence(basis, targets, pooled=True)[:, 0].argmin()]
 
 
 def _log(errors: jax.Array, pooled: jax.Array | bool) -> jax.Array:
-    errors = jnp.where(pooled, errors.mean(axis=1, keepdims=True), errors)
-    return jnp.log(jnp.maximum(errors, jnp.finfo(errors.dtype).tiny))
+    xp = namespace(errors, pooled)
+    errors = xp.where(pooled, errors.mean(axis=1, keepdims=True), errors)
+    return xp.log(xp.maximum(errors, xp.finfo(errors.dtype).tiny))
 
 
 def tune_ridge(basis: Basis, targets: jax.Array, folds: jax.Array, pooled: jax.Array | bool) -> TunedRidge:
     """Averages over the decays, weighted by their left-out error and their evidence together.
 
-    Either alone is noisy on a few dozen examples. `pooled` gives all outputs one decay, as classes need.
+    Either alone is noisy on a few dozen examples.
+
+    Args:
+        basis: from `diagonalise`.
+        targets: (p, outputs).
+        folds: (folds, rows) lists each fold's rows, padded with p.
+        pooled: gives all outputs one decay, as classes need.
+
+    Returns:
+        The coefficients, the left-out residuals, and the mean decay of each output.
     """
     residuals = map_each(lambda decay: left_out_residuals(basis, targets, folds, decay), basis.decays)
     examples = jnp.sum(folds < len(targets)).astype(targets.dtype)

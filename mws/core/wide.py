@@ -30,9 +30,3 @@ def wide_metric(distances: Array, sharpness: Array, rough: Array = False) -> Arr
     radius = safe_sqrt(6 * sharpness * distances)
     decay = xp.expm1(xp.where(rough, -radius, -sharpness * distances))
     return xp.where(rough, (decay + radius * (1 + decay)) / 3, decay) / (2 * sharpness)
-
-
-def wide_slope(distances: Array, sharpness: float, rough: bool = False) -> Array:
-    """Returns the derivative of `wide_metric` by the squared distance."""
-    xp = distances.__array_namespace__()
-    return -xp.exp(-xp.sqrt(6 * sharpness * distances) if rough else -sharpness * distances) / 2

@@ -29,7 +29,6 @@ class Dots(NamedTuple):
     y: Any
     colour: str = BLUE
     label: str = ""
-    names: Any = None  # (dots,), shown under the pointer
     size: float = 7  # in pixels
     opacity: float = 1
 
@@ -112,3 +111,9 @@ class Table(NamedTuple):
 
 
 Panels = dict[str, Chart | Slices | Table]
+
+
+class Section(NamedTuple):
+    title: str
+    panels: Panels
+    remark: str = ""

@@ -2,7 +2,6 @@
 
 import io
 import textwrap
-from typing import TYPE_CHECKING
 
 import matplotlib.text
 from matplotlib import font_manager
@@ -15,10 +14,7 @@ from matplotlib.figure import Figure
 
 from mws.report.chart import Boxes, Chart, Dots, Lines, Slices
 from mws.report.labels import encodable
-from mws.report.sections import report_sections
-
-if TYPE_CHECKING:
-    from mws.result import Result
+from mws.report.page import Page
 
 _POINTS = 0.75  # in a pixel of the page
 _CJK_FONTS = ("Noto Sans CJK SC", "WenQuanYi Micro Hei", "Arial Unicode MS", "Microsoft YaHei")
@@ -33,9 +29,9 @@ class ReportFigure(Figure):
         return file.getvalue()
 
 
-def draw_figures(result: "Result") -> dict[str, Figure]:
+def draw_figures(page: Page) -> dict[str, Figure]:
     """Returns each figure of the report by name. Its caption is its `get_label()`."""
-    panels = {name: panel for section in report_sections(result) for name, panel in section.panels.items()}
+    panels = {name: panel for section in page.sections for name, panel in section.panels.items()}
     return {name: draw(panel) for name, panel in panels.items() if isinstance(panel, Chart | Slices)}
 
 

@@ -1,5 +1,8 @@
 """Names and numbers as the page and the figures print them."""
 
+import textwrap
+from collections.abc import Sequence
+
 _LONGEST_NAME = 34
 
 
@@ -21,3 +24,14 @@ def p_text(p: float) -> str:
 def signed(value: float, style: str = ".3g") -> str:
     """Formats a number with a true minus sign, and none on what rounds to zero."""
     return format(value, f"z{style}").replace("-", "−")
+
+
+def listed_targets(names: Sequence[str]) -> str:
+    return ", ".join(names) if len(names) < 5 else f"{len(names)} targets"
+
+
+def format_findings(findings: Sequence[str]) -> list[str]:
+    """Returns lines for a terminal, and a blank one after any."""
+    indent = {"initial_indent": "Finding".ljust(12), "subsequent_indent": " " * 12}
+    lines = [textwrap.fill(finding, 100, **indent, break_on_hyphens=False) for finding in findings]  # type: ignore[arg-type]
+    return lines + [""] * bool(lines)

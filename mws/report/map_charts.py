@@ -11,11 +11,11 @@ from mws.report.chart import Axis, Boxes, Chart, Dots, Lines, Panels, Slices, Ta
 from mws.report.colours import BLUE, GREY, ORANGE, PALE
 from mws.report.labels import p_text, signed
 from mws.report.score_charts import MOST_OUTPUTS, output_key
-from mws.study.verdict import SIGNIFICANCE
+from mws.study.analysis import Analysis
+from mws.study.permutation import SIGNIFICANCE
 
 if TYPE_CHECKING:
     from mws.report.slices import Volume
-    from mws.result import Result
 
 _BARS, _PEAKS, _GALLERY = 15, 8, 6
 _CURVE_BINS = 700  # about one for each pixel
@@ -31,11 +31,11 @@ _two_decimals = functools.partial(signed, style=".2f")
 class MapCharts:
     """Draws any of one result's maps in the one way that suits its inputs."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Analysis) -> None:
         self.result, self.layout = result, result.data.layout
         self.noun = _NOUNS[self.layout.kind]
         self.is_curve = self.layout.kind == "table" and (
-            self.layout.axis is not None or result.problem.fold.is_curve
+            self.layout.axis is not None or result.plan.traits.curve
         )
         kept = self.layout.kept
         self.numbers = np.arange(self.layout.size) if kept is None else np.flatnonzero(kept)
@@ -61,12 +61,13 @@ class MapCharts:
             panels |= {output_key(key, index): panel for key, panel in self._output(index, name).items()}
         return panels
 
-    def gallery(self, key: str, title: str, caption: str) -> Panels:
-        """Returns the first few images of one of the result's maps, if it has that map."""
-        if key not in self.result.maps:
+    def gallery(self, key: str, title: str, caption: str, shown: np.ndarray | None = None) -> Panels:
+        """Returns the first few `shown` images of one of the result's maps, if it has any."""
+        if key not in self.result.maps or (shown is not None and not shown.any()):
             return {}
         found = self.result.maps[key]
-        images, names = found.values[:_GALLERY], found.names[:_GALLERY]
+        chosen = (np.arange(len(found.names)) if shown is None else np.flatnonzero(shown))[:_GALLERY]
+        images, names = found.values[chosen], [found.names[index] for index in chosen]
         if self.volume:
             return {key: self.volume.gallery(title, caption, images, names)}
         rows, x = np.arange(len(names)), self._x
@@ -85,9 +86,12 @@ class MapCharts:
         pattern = result.maps["pattern"].values[index]
         significant = test.corrected_p[index] <= SIGNIFICANCE if test else np.zeros(len(pattern), bool)
         change = f"per unit of predicted {name}" if result.task == "regression" else f"towards class {name}"
+        halves, units = result.split_half, result.seen.transform
+        units = f"after the {units} transform" if units != "raw" else "in the inputs' units"
         caption = (
-            f"How each {self.noun} changes {change}, in the inputs' units. Independent halves of the study "
-            f"give patterns that correlate at {signed(result.reproducibility[index], '.2f')}."
+            f"How each {self.noun} changes {change}, {units}. Independent halves of the study give maps that "
+            f"correlate at {signed(halves.correlation[index], '.2f')}, where 5% of permuted labels exceed "
+            f"{signed(halves.chance[index], '.2f')} (p = {p_text(halves.p_value[index])})."
         )
         found = ""
         if test:
@@ -148,7 +152,7 @@ class MapCharts:
             columns |= {"r": ("correlation", _two_decimals), "Corrected p": ("corrected_p", p_text)}
         rows = [
             [
-                self._name(peak),
+                self._name(peak) + " (present or not)" * bool(test and test.by_presence[index, peak]),
                 *(style(maps[key].values[index, peak]) for key, style in columns.values()),
             ]
             for peak in (self.volume.peaks(ranked, _PEAKS) if self.volume else order)

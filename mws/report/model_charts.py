@@ -1,47 +1,18 @@
 """What the examples look like in the signal space, and what the model is made of."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from mws.committee.net import Net, Pruning
 from mws.data.messages import counted
 from mws.report.axes import bar_chart, beside, name_axis, number_axis
 from mws.report.chart import Axis, Boxes, Chart, Dots, Lines, Panels, Table
 from mws.report.colours import BLUE, GREEN, GREY, INK, ORANGE, RED
-from mws.study.fitted import Member, Pruning
-
-if TYPE_CHECKING:
-    from mws.result import Result
+from mws.study.analysis import Analysis
 
 _MOST_MEMBERS, _MOST_SUSPECTS = 12, 20
-TERMS = {
-    "linear": "A linear net: ridge regression.",
-    "network": "A linear path and a few tanh units, started from ridge regression.",
-    "leading_network": "A few tanh units on the leading principal components.",
-    "free_network": "A linear path and a few tanh units, less constrained.",
-    "wide": "An infinitely wide layer: kernel ridge regression with a broad Gaussian kernel.",
-    "local": "Kernel ridge regression with a narrower Gaussian kernel.",
-    "rough": "Kernel ridge regression with a Matérn 3/2 kernel.",
-    "whitened": "A linear net beside a wide one that weighs the leading components alike.",
-    "adaptive": "A wide net on a learned projection of the leading components.",
-    "robust": "A nearly linear wide net, on targets whose outliers are pulled in.",
-    "pruned": "A small tanh net on the leading components, pruned by Optimal Brain Damage.",
-    "bottleneck": "A wide tanh net on the leading components, pressed into few dimensions.",
-    "raw": "The inputs as they are.",
-    "standardised": "Each input divided by its spread.",
-    "snv": "Each example centred and scaled: the standard normal variate.",
-    "slope": "The first Savitzky–Golay derivative.",
-    "curvature": "The second Savitzky–Golay derivative, then the standard normal variate.",
-    "arcsinh": "Large values compressed by the inverse hyperbolic sine.",
-    "snv_noise": "The standard normal variate, with each input divided by its noise.",
-    "slope_noise": "The first derivative, with each input divided by its noise.",
-    "ssm": "Logarithms, centred in each example: the Scaled Subprofile Model.",
-    "reweighted": "The strongest inputs, weighted by the size of their ridge coefficients.",
-    "selected": "The strongest inputs, weighted steeply by their own covariance with the target.",
-}
 
 
-def variance_panels(result: "Result") -> Panels:
+def variance_panels(result: Analysis) -> Panels:
     shares, parts = 100 * result.components.variance_shares, result.components.partition
     rows = np.arange(len(shares))
     x = name_axis("principal component", [str(row + 1) for row in rows], downwards=False)
@@ -53,7 +24,7 @@ def variance_panels(result: "Result") -> Panels:
 
     factors = [(parts.level, ORANGE, result.data.target_names[0], parts.level_chance)]
     caption = "How much of each component goes with the target's classes or levels"
-    if result.design.grouped:
+    if result.plan.grouped:
         factors.insert(0, (parts.group, BLUE, result.data.group_name or "group", parts.group_chance))
         caption += ", and with the groups"
         if (parts.shared > 0.01 * parts.total).any():
@@ -69,14 +40,14 @@ def variance_panels(result: "Result") -> Panels:
     return {"variance": variance, "partition": Chart("Variance partition", caption, x, y, marks, height=200)}
 
 
-def elevation_panels(result: "Result") -> Panels:
+def elevation_panels(result: Analysis) -> Panels:
     components, ids = result.components, result.data.ids
     distance, degrees, suspects = components.distance, np.degrees(components.elevation), components.suspects
     x = number_axis("distance, in the inputs' units", distance, 0)
-    marks = [Dots(distance, degrees, names=ids, opacity=0.6)]
+    marks = [Dots(distance, degrees, opacity=0.6)]
     caption = "Each example's distance from, and angle to, the space that all the others span."
     if len(suspects):
-        marks.append(Dots(distance[suspects], degrees[suspects], RED, "suspect", ids[suspects], 9))
+        marks.append(Dots(distance[suspects], degrees[suspects], RED, "suspect", 9))
     else:
         caption += " None stands out."
     y = number_axis("elevation, degrees", degrees, 0, margin=0.08)
@@ -88,30 +59,34 @@ def elevation_panels(result: "Result") -> Panels:
             for row in suspects[:_MOST_SUSPECTS]
         ]
         caption = "These lie much further out than the median example. They were not removed: look at them."
+        caption += " The map 'residuals' shows what is unusual in them."
         if len(suspects) > len(rows):
             caption += f" summary.json lists all {len(suspects):,}."
         panels["suspects"] = Table("Suspect examples", caption, ["Example", "Distance", "Elevation"], rows)
     return panels
 
 
-def committee_panels(result: "Result") -> Panels:
-    committee = result.model.committee
-    shares = 100 * committee.weights.mean(axis=1)
-    order = np.argsort(-shares)[:_MOST_MEMBERS]
-    members = [committee.members[index] for index in order]
-    caption = f"The final model uses {len(shares)} of {counted(len(committee.tried), 'trained net')}."
-    if len(order) < len(shares):
-        caption += f" These are the {len(order)} with most weight."
-    names = [f"{member.kind} · {member.view}" for member in members]
-    terms = [member.kind for member in members] + [t for member in members for t in member.view.split(", ")]
-    rows = [[term, TERMS.get(term, "")] for term in dict.fromkeys(terms)]
+def committee_panels(result: Analysis) -> Panels:
+    ensemble, lineup = result.model.ensemble, result.plan.lineup
+    voters, weights = zip(*ensemble.blended[:_MOST_MEMBERS], strict=True)
+    caption = (
+        f"The final model blends {len(ensemble.blended)} of {counted(len(ensemble.tried), 'trained net')}."
+    )
+    if len(voters) < len(ensemble.blended):
+        caption += f" These are the {len(voters)} with most weight."
+    pairs = [(voter.kind, ensemble.views[voter.view].name) for voter in voters]
+    used = {name for pair in pairs for name in pair}
+    rows = [[each.name, each.description] for each in (*lineup.members, *lineup.views) if each.name in used]
+    shares = 100 * np.mean(weights, axis=1)
     panels: Panels = {
-        "committee": bar_chart("Members", caption, "% of the blend", names, shares[order], BLUE),
+        "committee": bar_chart(
+            "Members", caption, "% of the blend", [" · ".join(p) for p in pairs], shares, BLUE
+        ),
         "terms": Table("Nets and preprocessings", "", [], rows, numeric=False),
     }
-    if member := next((member for member in members if member.pruning), None):
-        assert member.pruning is not None
-        panels |= {"pruning": _pruning_curve(member.pruning), "network": _net_diagram(member)}
+    if net := next((voter.net for voter in voters if voter.net.pruning), None):
+        assert net.pruning is not None
+        panels |= {"pruning": _pruning_curve(net.pruning), "network": _net_diagram(net)}
     return panels
 
 
@@ -130,9 +105,9 @@ def _pruning_curve(pruning: Pruning) -> Chart:
     return Chart("Pruning curve", caption, number_axis("parameters", counts, whole=True), y, marks)
 
 
-def _net_diagram(member: Member) -> Chart:
-    assert member.pruning is not None and member.hidden is not None
-    incoming, outgoing = member.pruning.hidden_weights * member.pruning.spread, member.hidden.output_weights
+def _net_diagram(net: Net) -> Chart:
+    assert net.pruning is not None and net.hidden is not None
+    incoming, outgoing = net.pruning.hidden_weights * net.pruning.spread, net.hidden.output_weights.T
     alive = outgoing.any(axis=1)
     incoming, outgoing = incoming[alive], outgoing[alive]
     used = np.flatnonzero(incoming.any(axis=0))

@@ -5,41 +5,65 @@ import functools
 import io
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
-from mws.data.summary import format_summary
-from mws.report.chart import Chart
-from mws.report.labels import encodable, p_text, signed
-from mws.report.sections import report_sections
-from mws.study.evaluation import INTERVAL_LEVEL
-from mws.study.folds import INNER_FOLDS
+from mws.report.chart import Chart, Section
+from mws.report.labels import encodable, listed_targets, p_text, signed
+from mws.study.permutation import PermutationTest
+from mws.study.predictions import Scored
 from mws.study.verdict import METRIC_NAMES
 
-if TYPE_CHECKING:
-    from mws.result import Result
+
+class Tile(NamedTuple):
+    """A headline figure."""
+
+    label: str
+    value: str
+    remark: str
 
 
-def report_html(result: "Result") -> str:
-    """Returns a whole page, which loads nothing and runs no script."""
-    summary = result.summary()
-    page = _template("report.html").render(
-        result=result,
-        summary=summary,
-        metric=METRIC_NAMES[result.metric],
-        sections=report_sections(result),
-        read=[line.split(maxsplit=1) for line in format_summary(summary | {"notes": []}).split("\n")],
-        inner_folds=INNER_FOLDS,
-        interval_level=INTERVAL_LEVEL,
-    )
-    return encodable(page)
+class Page(NamedTuple):
+    """A run's or a validation's report."""
+
+    title: str
+    byline: str
+    summary: dict[str, Any]  # with the `verdict`, `has_skill`, `findings`, `notes` and `versions`
+    tiles: list[Tile]
+    sections: list[Section]
+    read: list[list[str]]  # what was read, as a label and a text
+    methods: str  # the template of the methods paragraph
+    context: dict[str, Any]  # what that needs beside the summary
+
+    def html(self) -> str:
+        """Returns a whole page, which loads nothing and runs no script."""
+        return encodable(
+            _template("report.html").render(**self._asdict(), **self.context, metric_names=METRIC_NAMES)
+        )
+
+    def in_notebook(self) -> str:
+        """Returns the verdict, and the page in a frame, so that neither's styles reach the other."""
+        return encodable(_template("notebook.html").render(verdict=self.summary["verdict"], page=self.html()))
 
 
-def notebook_html(result: "Result") -> str:
-    """Returns the verdict, and the page in a frame, so that neither's styles reach the other."""
-    return encodable(_template("notebook.html").render(verdict=result.verdict, page=report_html(result)))
+def score_tiles(scored: Scored, test: PermutationTest | None, adjective: str) -> list[Tile]:
+    """Returns tiles for any AUC, for the score, and last for the permutation test."""
+    estimates = {"auc": scored.auc, scored.metric: (scored.score, *scored.interval)}
+    tiles = [
+        Tile(
+            f"{adjective} {METRIC_NAMES[name]}",
+            signed(estimate[0], ".3f"),
+            f"95% interval {signed(estimate[1], '.2f')} to {signed(estimate[2], '.2f')}",
+        )
+        for name, estimate in estimates.items()
+        if estimate
+    ]
+    if not test:
+        return [*tiles, Tile("Permutation p", "–", "not tested")]
+    tested = f"for {test.model}'s {METRIC_NAMES[test.statistic]} of {signed(test.observed, '.2f')}"
+    return [*tiles, Tile("Permutation p", p_text(test.p_value), tested)]
 
 
 def _template(name: str) -> jinja2.Template:
@@ -57,6 +81,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "kind": lambda value: type(value).__name__,
+        "listed_targets": listed_targets,
         "p_text": p_text,
         "path": _path,
         "png": _png,

@@ -13,6 +13,9 @@ _THINNEST = 4  # a grid with fewer slices along some axis is cut along that one
 _LONGEST_SIDE = 256  # pixels
 _PEAK_SEPARATION = 6  # voxels
 _PEAK_CANDIDATES = 20_000
+_NO_SIDES = (
+    "The files do not say which side is which, so this may be a mirror image. --left-right settles it."
+)
 _SIDES = (
     "The front is on the right.",
     "The subject's left is on the left.",
@@ -27,12 +30,12 @@ class Volume:
         assert layout.shape is not None and layout.affine is not None
         shape = (*layout.shape, 1, 1)[:3]
         # An axis of no thickness has no direction, and takes the one that is left.
-        turn = orientations.io_orientation(layout.affine)
+        turn = orientations.io_orientation(layout.placement)
         flat = np.isnan(turn[:, 0])
         turn[flat, 0], turn[flat, 1] = np.setdiff1d(range(3), turn[:, 0]), 1
         inputs = layout.to_volume(np.arange(layout.size), fill=-1).reshape(shape)
         inputs = orientations.apply_orientation(inputs, turn)
-        self.affine = layout.affine @ orientations.inv_ornt_aff(turn, shape)
+        self.affine = layout.placement @ orientations.inv_ornt_aff(turn, shape)
         self.voxels = np.empty((layout.size, 3), int)
         self.voxels[inputs[inputs >= 0]] = np.argwhere(inputs >= 0)
 
@@ -42,6 +45,7 @@ class Volume:
         self._box = tuple(map(slice, self._corner, self._corner + extent))
         self._inputs = inputs
         self.axis = 2 - int(np.argmin(extent[::-1])) if extent.min() < _THINNEST else 2
+        self._sides = _SIDES[self.axis] if layout.space_code else _NO_SIDES
         sizes = affines.voxel_sizes(self.affine)
         width, height = np.delete(extent * np.where(sizes > 0, sizes, 1), self.axis)
         self._aspect = float(np.clip(width / height, 0.3, 8))  # a line of voxels is widened
@@ -77,7 +81,7 @@ class Volume:
         limit = float(np.abs(like).max()) or 1.0
         pictures = [self._picture(values / limit, cut, opaque) for cut in self.strongest_slices(like)]
         ends = signed(-limit), f"+{signed(limit)}"
-        return Slices(title, f"{caption} {_SIDES[self.axis]}", pictures, self._aspect, SIGNED_SCALE, ends)
+        return Slices(title, f"{caption} {self._sides}", pictures, self._aspect, SIGNED_SCALE, ends)
 
     def gallery(self, title: str, caption: str, images: np.ndarray, names: list[str]) -> Slices:
         """Shows each map of (maps, inputs) on its own scale, through its peak."""

@@ -1,109 +1,186 @@
 """Tuned ridge and PLS in one fold. Each picks raw or standardised inputs by its inner folds."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mws.compute.compilation import compiled
+from mws.committee.probabilities import class_scores
+from mws.committee.splits import INNER_FOLDS, REFITS, refit_masks, rows_by_fold, standardised
+from mws.compute.products import padded_size
+from mws.compute.programs import Program
 from mws.core import ridge
+from mws.core.arrays import matmul
+from mws.core.batching import map_each
 from mws.core.pls import pls_path
-from mws.study.cleaning import Cleaning, regressors
-from mws.study.design import class_scores
-from mws.study.problem import Problem
-from mws.study.views import Fold
+from mws.study.fold import Metric
+from mws.study.splits import random_folds
+from mws.study.training import Padding
 
-VIEWS = ("standardised", "raw")
 _MOST_COMPONENTS = 60
-_FINE_GRID_EXAMPLES = 512  # beyond this, permutations dominate the run, and one decay a decade must do
+_LABEL_COLUMNS = 8192  # permuted labels that are tuned at once
+_FINE_GRID_EXAMPLES = 256  # beyond this, permutations dominate the run, and a few decays must do
+_COARSE_DECAYS = 6
 
 
-@compiled
-def _pls_paths(metric: jax.Array, targets: jax.Array, masks: jax.Array) -> jax.Array:
-    components = min(20 + 5 * (targets.shape[1] - 1), _MOST_COMPONENTS)
-    return jax.lax.map(lambda mask: pls_path(metric, targets, mask, components), masks)
+class Path(NamedTuple):
+    """A model for each of its settings, such as decays."""
+
+    held_out: np.ndarray  # (settings, train, outputs), by the inner folds
+    test: np.ndarray  # (settings, test, outputs)
 
 
-@compiled
-def _left_out_errors(basis: ridge.Basis, columns: jax.Array, folds: jax.Array) -> tuple:
-    if len(columns) > _FINE_GRID_EXAMPLES:
-        basis = basis._replace(decays=basis.decays[::2])
-    return basis.decays, ridge.left_out_errors(basis, columns, folds)
+class Permuted(NamedTuple):
+    """Ridge, tuned anew for each set of labels."""
+
+    predictions: np.ndarray  # (test, sets, outputs)
+    contrasts: np.ndarray  # the same without the intercept, on a scale that all folds share
 
 
-_ridge_coefficients = compiled(ridge.ridge_coefficients)
+def _ridge(
+    grams: jax.Array,
+    crosses: jax.Array,
+    labels: jax.Array,
+    mask: jax.Array,
+    folds: jax.Array,
+    *,
+    pooled: bool,
+) -> tuple[Path, Permuted]:
+    """`labels` is (train, sets, outputs), and the path is for the first set."""
+    size, sets, outputs = labels.shape
+    columns = labels.reshape(size, -1)
+    mean = matmul(mask, columns) / mask.sum()
 
+    def one_view(view: tuple[jax.Array, jax.Array]) -> tuple[Path, tuple[jax.Array, ...]]:
+        gram, cross = view
+        basis = ridge.diagonalise(gram, mask)
+        projected = matmul(basis.vectors.T, columns - mean[None])
+        along = matmul(cross - matmul(mask, gram)[None] / mask.sum(), basis.vectors)
+        decays = basis.decays if size <= _FINE_GRID_EXAMPLES else _spanning_decays(basis, mask)
+        # The product with all the sets is well scaled and only ranks the decays, so it is taken in float32.
+        rounded = projected.astype(jnp.float32)
 
-def ridge_predictions(problem: Problem, labels: np.ndarray) -> np.ndarray:
-    """Returns (test, sets, outputs), tuning ridge anew for each set of labels (train, sets, outputs)."""
-    mean = labels.mean(axis=0)
-    columns = problem.pad((labels - mean).reshape(len(labels), -1))
-    errors, predictions = [], []
-    for view in VIEWS:
-        # The choice is made in NumPy: fused with the errors, it made XLA compile for ever at some shapes.
-        decays, trials = _left_out_errors(problem.basis(view), columns, problem.rows_by_fold)
-        if problem.is_classification:
-            trials = trials.reshape(-1, *mean.shape).sum(axis=2).repeat(mean.shape[1], axis=1)
-        coefficients = _ridge_coefficients(problem.basis(view), columns, decays[trials.argmin(axis=0)])
-        errors.append(trials.min(axis=0))
-        predictions.append(
-            problem.fold.metric(view).rows.cross[problem.fold.test] @ problem.unpad(coefficients)
-        )
-    return mean + np.choose(np.argmin(errors, axis=0), predictions).reshape(-1, *mean.shape)
+        def one_decay(decay: jax.Array) -> tuple[Path, jax.Array]:
+            operator, first = ridge.left_out_operator(basis, folds, decay), projected[:, :outputs]
+            held_out = columns[:, :outputs].at[folds.ravel()].add(-matmul(operator, first), mode="drop")
+            test = mean[None, :outputs] + matmul(along, first / (basis.values + decay)[:, None])
+            squared = matmul(operator.astype(jnp.float32), rounded) ** 2
+            return Path(held_out, test), matmul(jnp.ones(len(squared), jnp.float32), squared)
 
+        path, errors = jax.lax.map(one_decay, decays)
+        if pooled:
+            errors = jnp.repeat(errors.reshape(-1, sets, outputs).sum(axis=2), outputs, axis=1)
+        # Fused with the errors, the choice made XLA compile for ever at some shapes.
+        errors = jax.lax.optimization_barrier(jnp.nan_to_num(errors, nan=jnp.inf))
+        shrunk = projected / (basis.values[:, None] + decays[errors.argmin(axis=0)][None])
+        spread = jnp.sqrt(matmul(basis.values**2, shrunk**2))
+        return path, (errors.min(axis=0), matmul(along, shrunk), spread)
 
-@compiled
-def _left_out_path(basis: ridge.Basis, targets: jax.Array, folds: jax.Array) -> jax.Array:
-    residuals = jax.lax.map(
-        lambda decay: ridge.left_out_residuals(basis, targets, folds, decay), basis.decays
+    paths, (errors, contrasts, spreads) = map_each(one_view, (grams, crosses))
+    second = errors[-1] < errors[0]
+    contrast, spread = (
+        jnp.where(second[None], contrasts[-1], contrasts[0]),
+        jnp.where(second, spreads[-1], spreads[0]),
     )
-    return jnp.tile(targets, (len(residuals), 1, 1)).at[:, folds].add(-residuals, mode="drop")
+    scaled = contrast / jnp.where(spread > 0, spread, jnp.inf)[None]
+    permuted = Permuted(*(each.reshape(-1, sets, outputs) for each in (mean[None] + contrast, scaled)))
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), paths), permuted
 
 
-def ridge_classifier_predictions(problem: Problem) -> np.ndarray:
-    """Returns (test, outputs) from the decay with the fewest wrong labels, which squared error overshoots."""
-    held_out: list[np.ndarray] = []
-    predictions: list[np.ndarray] = []
-    for view in VIEWS:
-        basis = problem.basis(view)
-        path = _left_out_path(basis, problem.pad(problem.targets), problem.rows_by_fold)
-        held_out.extend(path[:, : len(problem.targets)])
-        predictions.extend(
-            problem.fold.metric(view).rows.cross[problem.fold.test] @ problem.ridge_path(basis)
+def _spanning_decays(basis: ridge.Basis, mask: jax.Array) -> jax.Array:
+    """Decays far below the weakest direction all give one model, and so do those far above the strongest."""
+    weakest = jnp.min(jnp.where(basis.values > 0, basis.values, basis.values[-1]))
+    ends = jnp.log(jnp.maximum(jnp.array([weakest, 3 * basis.values[-1]]), basis.decays[0]))
+    return jnp.exp(jnp.linspace(ends[0], ends[1], _COARSE_DECAYS, dtype=mask.dtype))
+
+
+def _pls(grams: jax.Array, crosses: jax.Array, targets: jax.Array, folds: jax.Array) -> Path:
+    masks, components = (
+        refit_masks(folds).astype(grams.dtype),
+        min(15 + 5 * targets.shape[1], _MOST_COMPONENTS),
+    )
+
+    def one_view(view: tuple[jax.Array, jax.Array]) -> Path:
+        def one_fit(mask: jax.Array) -> jax.Array:
+            path = pls_path(view[0], targets, mask, components)
+            outputs = jnp.einsum("np,cpk->nck", jnp.concatenate(view), path, precision="highest")
+            misses = targets[:, None] - outputs[: len(mask)]
+            return outputs + jnp.tensordot(mask, misses, 1, precision="highest")[None] / mask.sum()
+
+        outputs = map_each(one_fit, masks)
+        held_out = outputs[folds % REFITS, jnp.arange(len(folds))]
+        return Path(held_out.swapaxes(0, 1), outputs[-1, len(folds) :].swapaxes(0, 1))
+
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), map_each(one_view, (grams, crosses)))
+
+
+ridge_program, pls_program = Program(_ridge), Program(_pls)
+
+
+class Baselines:
+    """One fold's baselines, for the outputs that the training rows in `mask` have."""
+
+    def __init__(
+        self,
+        metrics: Sequence[Metric],
+        mask: np.ndarray,
+        units: np.ndarray,
+        seed: int,
+        pad: Padding,
+        tested: int,
+    ) -> None:
+        """`tested` is the most rows that any fold tests."""
+        self.mask, self.pad, self.count = mask, pad, len(metrics[0].held_out.cross)
+        self.grams = pad(np.array([metric.gram for metric in metrics]), 2)
+        self.crosses = np.zeros((len(metrics), padded_size(tested), pad.rows), self.grams.dtype)
+        self.crosses[:, : self.count, : len(mask)] = [metric.held_out.cross for metric in metrics]
+        # Inner folds that ignore the labels treat their true order like any other.
+        self.folds = np.full(len(mask), -1)
+        self.folds[mask] = random_folds(units[mask], INNER_FOLDS, seed)
+
+    def ridge(self, labels: np.ndarray, classes: bool) -> tuple[np.ndarray, Permuted]:
+        """Returns predictions (test, outputs) of the first of the sets of labels (train, sets, outputs), and all."""
+        _, centre, scale = standardised(labels[:, 0], 1.0 * self.mask, classes)
+        labels, sets = (labels - centre) / scale, labels.shape[1]
+        fold_rows = rows_by_fold(self.pad(self.folds, fill=-1), self.pad.largest_fold).astype(np.int32)
+        count = -(-sets * labels.shape[2] // _LABEL_COLUMNS)  # equal batches share one compiled program
+        paths, results = zip(
+            *(
+                ridge_program(
+                    self.grams,
+                    self.crosses,
+                    self.pad(labels[:, batch]),
+                    self.pad(self.mask),
+                    fold_rows,
+                    pooled=classes,
+                )
+                for batch in np.resize(np.arange(sets), (count, -(-sets // count)))
+            ),
+            strict=True,
         )
-    return _best(problem, np.array(held_out), predictions)
+        predictions, contrasts = (
+            np.hstack(parts)[: self.count, :sets] for parts in zip(*results, strict=True)
+        )
+        permuted = Permuted(centre + scale * predictions, contrasts)
+        if not classes:
+            return permuted.predictions[:, 0], permuted
+        # For labels, squared error chooses too large a decay.
+        return self._best(paths[0], labels[:, 0], centre, scale, classes), permuted
 
+    def pls(self, targets: np.ndarray, classes: bool) -> np.ndarray:
+        """Returns predictions (test, outputs)."""
+        scaled, centre, scale = standardised(targets, 1.0 * self.mask, classes)
+        path = pls_program(self.grams, self.crosses, self.pad(scaled), self.pad(self.folds, fill=-1))
+        return self._best(path, scaled, centre, scale, classes)
 
-def pls_predictions(problem: Problem) -> np.ndarray:
-    """Returns (test, outputs)."""
-    held_out: list[np.ndarray] = []
-    predictions: list[np.ndarray] = []
-    count, masks = len(problem.targets), problem.refit_masks
-    shares = (masks / masks.sum(axis=1, keepdims=True))[:, None, None, :count]
-    for view in VIEWS:
-        metric = problem.fold.metric(view)
-        paths = _pls_paths(problem.pad(metric.gram, 2), problem.pad(problem.targets), masks)[:, :, :count]
-        outputs = np.moveaxis(
-            np.tensordot(metric.gram, paths, (1, 2)), 0, 2
-        )  # (refits, components, train, k)
-        outputs += shares @ (problem.targets - outputs)
-        held_out.extend(problem.held_out(outputs.swapaxes(1, 2)).swapaxes(0, 1))
-        predictions.extend(metric.rows.cross[problem.fold.test] @ paths[-1])
-    return _best(problem, np.array(held_out), predictions)
-
-
-def _best(problem: Problem, held_out: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
-    """Chooses by `held_out` (settings, train, outputs): the fewest wrong labels, then the least squares."""
-
-    def unscaled(outputs: np.ndarray) -> np.ndarray:
-        return problem.target_mean + problem.target_scale * outputs
-
-    errors = np.nan_to_num(np.sum((held_out - problem.targets) ** 2, axis=(1, 2)), nan=np.inf)
-    labels = (class_scores(unscaled(outputs)).argmax(axis=-1) for outputs in (held_out, problem.targets))
-    mistakes = np.not_equal(*labels).sum(axis=1) * problem.is_classification
-    return unscaled(predictions[np.lexsort((errors, mistakes))[0]])
-
-
-def confound_fold(cleaning: Cleaning, confounds: dict[str, np.ndarray], train: np.ndarray) -> Fold | None:
-    """Returns a fold whose inputs are the confounds alone, if they vary in training."""
-    inputs = regressors(cleaning, confounds)
-    return Fold(inputs, train) if np.ptp(inputs[train], axis=0).any() else None
+    def _best(
+        self, path: Path, targets: np.ndarray, centre: np.ndarray, scale: np.ndarray, classes: bool
+    ) -> np.ndarray:
+        """Chooses the setting with the fewest wrong labels, and then with the least squared error."""
+        held_out, targets = path.held_out[:, np.flatnonzero(self.mask)], targets[self.mask]
+        errors = np.nan_to_num(np.sum((held_out - targets) ** 2, axis=(1, 2)), nan=np.inf)
+        chosen = (class_scores(centre + scale * outputs).argmax(axis=-1) for outputs in (held_out, targets))
+        mistakes = np.not_equal(*chosen).sum(axis=1) * classes
+        return centre + scale * path.test[np.lexsort((errors, mistakes))[0], : self.count]

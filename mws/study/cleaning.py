@@ -1,127 +1,116 @@
-"""Fills gaps, centres groups and removes confounds, with all numbers learned from training rows."""
+"""Takes out depth, fills gaps, removes confounds and centres groups, by what the training rows show."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mws.compute.blocks import Columns
 from mws.compute.lazy import Index, held_if_small, per_column, some_rows, transformed
+from mws.core.arrays import Array, matmul, namespace
 from mws.data.dataset import Dataset
-from mws.data.messages import listing, quoted
-from mws.data.names import holds_levels
 from mws.errors import InputError
-from mws.study.folds import within_groups
-
-_MOST_CONFOUND_SHARE = 0.5  # of the training examples, as a count of regressors
+from mws.study import depth
+from mws.study.confounds import Kind, Regressors, fit_regressors, regressor_values
+from mws.study.splits import within_groups
 
 
 class Cleaning(NamedTuple):
-    """A regressor is a numeric confound (level ""), or the indicator of one level of a categorical one."""
+    """The steps, in their order. Those up to `fill` leave each example as it was measured."""
 
-    center_groups: bool = False
-    fill: np.ndarray | None = None  # (inputs,)
-    confounds: np.ndarray | None = None  # (regressors,) names
-    levels: np.ndarray | None = None  # (regressors,)
-    means: np.ndarray | None = None  # (regressors,)
+    thinned_to: float | None = None  # the depth to which counts are thinned
+    shares: bool = False  # each example is divided by its total
+    fill: np.ndarray | None = None  # (inputs,) for gaps; NaN where no training example had the input
+    regressors: Regressors | None = None
     slopes: np.ndarray | None = None  # (regressors, inputs)
+    center_groups: bool = False
+
+    @property
+    def as_measured(self) -> "Cleaning":
+        """Without the steps that tie examples together, after which none could be left out."""
+        return Cleaning(self.thinned_to, self.shares, self.fill)
+
+    @property
+    def is_learned(self) -> bool:
+        """Whether it depends on which rows are for training."""
+        return self.fill is not None or self.slopes is not None
 
 
-def fit_cleaning(data: Dataset, train: np.ndarray, center_groups: bool) -> Cleaning:
-    """Learns the cleaning from the rows `train`."""
-    cleaning = Cleaning(center_groups)
+def fit_cleaning(data: Dataset, train: np.ndarray, fixed: Cleaning, kinds: dict[str, Kind]) -> Cleaning:
+    """Adds what is learned from the rows `train` to the steps that the plan has `fixed`."""
+    cleaning = fixed
     if data.impute:
-        cleaning = cleaning._replace(fill=per_column(_known_means, some_rows(data.x, train)))
+        with_gaps = clean(fixed.as_measured, data.x, None, {})
+        cleaning = cleaning._replace(fill=per_column(_known_means, some_rows(with_gaps, train)))
     if not data.confounds:
         return cleaning
-    terms = [
-        (name, level)
-        for name, values in data.confounds.items()
-        for level in (np.unique(_as_levels(values[train])) if holds_levels(name, values[train]) else [""])
-    ]
-    if len(terms) > max(2, _MOST_CONFOUND_SHARE * len(train)):
-        raise InputError(
-            f"The confounds {listing(list(data.confounds))} make {len(terms)} regressors for {len(train)} "
-            "training examples. Use fewer, and check that numeric confounds hold only numbers."
-        )
-    without_confounds = some_rows(clean(cleaning, data.x, data.groups, {}), train)
-    names, levels = np.array(terms, str).T
-    cleaning = cleaning._replace(confounds=names, levels=levels, means=np.zeros(len(terms)))
-    known = regressors(cleaning, data.confounds)[train]
-    means = known.mean(axis=0)
-    if center_groups and data.groups is not None:
+    regressors = fit_regressors({name: values[train] for name, values in data.confounds.items()}, kinds)
+    known = regressor_values(regressors, data.confounds)[train]
+    if cleaning.center_groups and data.groups is not None:
         known = within_groups(known, data.groups[train])
-    spread = np.where(np.ptp(known, axis=0) > 1e-12 * np.abs(means), known.std(axis=0), np.inf)
+    spread = np.where(np.ptp(known, axis=0) > 1e-12 * np.abs(regressors.means), known.std(axis=0), np.inf)
     solver = np.linalg.pinv((known - known.mean(axis=0)) / spread, rcond=1e-8) / spread[:, None]
-    return cleaning._replace(
-        means=means, slopes=per_column(solver.__matmul__, without_confounds, center=True)
-    )
+    with_confounds = some_rows(clean(cleaning, data.x, data.groups, {}), train)
+    slopes = per_column(solver.__matmul__, with_confounds, center=True)
+    return cleaning._replace(regressors=regressors, slopes=slopes)
 
 
-def regressors(cleaning: Cleaning, confounds: dict[str, np.ndarray]) -> np.ndarray:
-    """Returns the confounds (examples, regressors) about their training means. An unseen level gets zeros."""
-    assert cleaning.confounds is not None and cleaning.levels is not None
-    if absent := sorted(set(cleaning.confounds.tolist()) - set(confounds)):
-        raise InputError(
-            f"This model removes the confounds {listing(absent)}. Give them for the new examples too: as "
-            "columns of the table, or with confounds=."
-        )
-    columns = []
-    for name, level in zip(cleaning.confounds, cleaning.levels, strict=True):
-        values = confounds[name]
-        if level:
-            labels = _as_levels(values)
-            seen = np.isin(labels, cleaning.levels[cleaning.confounds == name])
-            columns.append(np.where(seen, labels == level, np.nan))
-        elif values.dtype.kind == "U":
-            raise InputError(f"The confound {quoted(name)} was a number in training, but here it holds text.")
-        else:
-            columns.append(values.astype(float))
-    return np.nan_to_num(np.column_stack(columns) - cleaning.means)
-
-
-def unseen_levels(cleaning: Cleaning, confounds: dict[str, np.ndarray]) -> list[str]:
-    """Returns a sentence for each confound with a level that training lacked: a new batch, or a slip."""
-    if cleaning.confounds is None or cleaning.levels is None:
-        return []
-    sentences = []
-    for name, values in confounds.items():
-        known = cleaning.levels[(cleaning.confounds == name) & (cleaning.levels != "")]
-        if known.size and (unseen := np.setdiff1d(_as_levels(values), known)).size:
-            sentences.append(
-                f"Training had no {quoted(name)} of {listing(unseen)}, so its effect stays in those examples."
-            )
-    return sentences
-
-
-def clean(
-    cleaning: Cleaning, x: Columns, groups: np.ndarray | None, confounds: dict[str, np.ndarray]
-) -> Columns:
+def clean(cleaning: Cleaning, x: Columns, groups: Any, confounds: dict[str, np.ndarray]) -> Columns:
     """Returns the cleaned examples, or `x` itself when there is nothing to do."""
-    if cleaning.fill is None and cleaning.slopes is None and not cleaning.center_groups:
+    if not (cleaning.is_learned or cleaning.shares or cleaning.center_groups):
         return x
-    if cleaning.center_groups and (groups is None or np.unique(groups, return_counts=True)[1].min() < 2):
-        raise InputError(
-            "With --center-groups, each example is compared with the others of its group. Give the groups, "
-            "each with two or more examples."
-        )
-    known = None if cleaning.slopes is None else regressors(cleaning, confounds)
+    _require_groups(cleaning, groups)
+    x = x if cleaning.thinned_to is None else depth.thinned(x, cleaning.thinned_to)
+    totals = depth.totals(x) if cleaning.shares else None
+    known = cleaning.regressors and regressor_values(cleaning.regressors, confounds)
 
     def cleaned(block: np.ndarray, columns: Index) -> np.ndarray:
-        if cleaning.fill is not None:
-            block = np.where(np.isnan(block), cleaning.fill[columns], block)
-            block[:, np.isnan(cleaning.fill[columns])] = 0  # no training example had these inputs
-        if known is not None and cleaning.slopes is not None:
-            block -= known @ np.nan_to_num(cleaning.slopes[:, columns])
-        return within_groups(block, groups) if cleaning.center_groups and groups is not None else block
+        block = _steps(cleaning, block, columns, totals, known)
+        return within_groups(block, groups) if cleaning.center_groups else block
 
     return held_if_small(transformed(x, cleaned))
-
-
-def _as_levels(values: np.ndarray) -> np.ndarray:
-    text = values.astype(str)
-    return np.array([cell.removesuffix(".0") for cell in text.tolist()]) if values.dtype.kind == "f" else text
 
 
 def _known_means(block: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return np.nansum(block, axis=0) / np.isfinite(block).sum(axis=0)
+
+
+def cleaning_function(
+    cleaning: Cleaning, groups: Any, confounds: dict[str, np.ndarray]
+) -> Callable[[Array], Array]:
+    """Returns `clean` as a function that JAX can trace, for examples with these groups and confounds."""
+    if cleaning.thinned_to is not None:
+        raise InputError(
+            "This model thins counts at random, which JAX cannot trace. Fit it with the default members."
+        )
+    _require_groups(cleaning, groups)
+    known = cleaning.regressors and regressor_values(cleaning.regressors, confounds)
+
+    def cleaned(x: Array) -> Array:
+        sums = namespace(x).nansum(x, axis=1, keepdims=True)
+        x = _steps(cleaning, x, slice(None), namespace(x).where(sums > 0, sums, 1), known)
+        return matmul(within_groups(np.eye(len(groups)), groups), x) if cleaning.center_groups else x
+
+    return cleaned
+
+
+def _steps(cleaning: Cleaning, block: Array, columns: Index, totals: Array, known: Any) -> Array:
+    """Cleans some columns of each example by itself. `known` holds the regressors."""
+    xp = namespace(block)
+    if cleaning.shares:
+        block = block / totals
+    if cleaning.fill is not None:
+        fill = cleaning.fill[None, columns]
+        block = xp.where(np.isnan(fill), 0, xp.where(xp.isnan(block), fill, block))
+    if cleaning.slopes is not None:
+        block = block - known @ np.nan_to_num(cleaning.slopes[:, columns])
+    return block
+
+
+def _require_groups(cleaning: Cleaning, groups: Any) -> None:
+    if cleaning.center_groups and (groups is None or np.unique(groups, return_counts=True)[1].min() < 2):
+        raise InputError(
+            "With --center-groups, each example is compared with the others of its group. Give the groups, "
+            "each with two or more examples."
+        )

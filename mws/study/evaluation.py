@@ -1,153 +1,197 @@
-"""Nested cross-validation: every choice is made again inside each outer fold."""
+"""Nested cross-validation: whatever is fitted is fitted again inside each outer fold."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
-from mws.compute.devices import divide
+from mws.compute.devices import devices_for, divide
 from mws.data.dataset import Dataset
 from mws.settings import Settings
-from mws.study import baselines, scores
-from mws.study.committee import fit_committee
-from mws.study.design import Design
-from mws.study.fitted import interval_radius, probabilities
-from mws.study.permutation import PermutationTest, p_values, permutation_scheme, permuted_orders
-from mws.study.problem import Problem, make_problem
-from mws.study.views import Fold, make_fold
+from mws.study import scores
+from mws.study.baselines import Baselines
+from mws.study.cleaning import Cleaning
+from mws.study.confounds import regressor_values, uncorrected
+from mws.study.fold import Fold, make_fold, standardise_together
+from mws.study.labels import Labels
+from mws.study.permutation import PermutationTest, p_values, permuted_orders
+from mws.study.plan import Plan
+from mws.study.predictions import Predictions, Scored
+from mws.study.predictor import keeps_weights_alone
+from mws.study.training import Padding, Trained, train
+from mws.views.view import VIEWS
 
-INTERVAL_LEVEL = 0.9
-_LABEL_COLUMNS = 4096  # permuted labels that are tuned at once
+_BASELINE_VIEWS = (VIEWS["standardised"], VIEWS["raw"])
+_STACKED_VALUES = 1 << 26  # entries of Gram matrices in one call to an accelerator
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Scored):
     """Held-out results, in the order of the examples."""
 
-    task: str  # "regression" or "classification"
-    metric: str  # "r2" or "accuracy"
-    score: float
-    interval: tuple[float, float]  # 95%
-    baselines: dict[str, float]  # "chance", "ridge", "pls", and "confounds" if there are any
-    baseline_intervals: dict[str, tuple[float, float]]
-    gain_over_chance: scores.Estimate  # paired differences of the score
-    gain_over_ridge: scores.Estimate
-    metrics: dict[str, float | list[float]]  # a list has one value for each target
-    predictions: np.ndarray  # values (examples,) or (examples, targets), or the original labels
-    probabilities: np.ndarray | None  # (examples, classes)
-    low: np.ndarray | None  # 90% prediction intervals, shaped like the predictions
-    high: np.ndarray | None
     folds: np.ndarray  # (examples,)
+    baseline_outputs: dict[str, np.ndarray]
     permutation: PermutationTest | None
+    uncorrected: dict[str, np.ndarray]  # by confound, the examples whose level their fold's training lacked
 
     @property
     def p_value(self) -> float | None:
+        """The permutation test's, or None without permutations."""
         return self.permutation.p_value if self.permutation else None
 
+    @property
+    def baselines(self) -> dict[str, float]:
+        """The same score for "chance", "ridge", "pls" and any "confounds" alone."""
+        return {name: estimate.value for name, estimate in self._baselines.items()}
 
-class _HeldOut(NamedTuple):
-    outputs: dict[str, np.ndarray]  # (test, columns) by name
-    permuted_errors: np.ndarray  # (1 + permutations, outputs), summed over the test rows
+    @property
+    def baseline_intervals(self) -> dict[str, tuple[float, float]]:
+        """Their 95% intervals."""
+        return {name: estimate[1:] for name, estimate in self._baselines.items()}
 
+    @property
+    def gain_over_ridge(self) -> scores.Estimate:
+        """The score less tuned ridge's on the same folds, with its 95% interval."""
+        return self.gain_over(self.baseline_outputs["ridge"])
 
-def cross_validate(
-    data: Dataset, design: Design, settings: Settings, folds: np.ndarray, whole: Fold, progress: bool = False
-) -> Evaluation:
-    """`whole` is the fold of all examples, which lends the Gram matrices that depend on no training set."""
-    orders = permuted_orders(design, settings.permutations, settings.seed)
-
-    def test(index: int) -> _HeldOut:
-        return _test_fold(data, design, settings, np.flatnonzero(folds != index), whole, orders)
-
-    results = divide(test, range(folds.max() + 1), "Outer folds" if progress else None)
-    positions = np.argsort(np.argsort(folds, kind="stable"))
-    outputs = {
-        name: np.concatenate([r.outputs[name] for r in results])[positions] for name in results[0].outputs
-    }
-    permutation = None
-    if settings.permutations:
-        totals = np.array([design.targets[order].var(axis=0) for order in orders]) * len(folds)
-        totals = totals if design.classes is None else totals.mean(axis=1, keepdims=True)
-        fits = 1 - np.mean(sum(result.permuted_errors for result in results) / totals, axis=1)
-        model = "the full model" if settings.permute_full_model else "tuned ridge"
-        p_value = float(p_values(fits[0], fits[1:]))
-        permutation = PermutationTest(p_value, float(fits[0]), fits[1:], model, permutation_scheme(design))
-    return _summarise(data, design, folds, outputs, permutation)
+    @property
+    def _baselines(self) -> dict[str, scores.Estimate]:
+        chance = self.estimate(self.constant_answer).value  # a fact of the labels, not an estimate
+        others = {name: self.estimate(outputs) for name, outputs in self.baseline_outputs.items()}
+        return {"chance": scores.Estimate(chance, chance, chance), **others}
 
 
-def _test_fold(
-    data: Dataset, design: Design, settings: Settings, train: np.ndarray, whole: Fold, orders: np.ndarray
-) -> _HeldOut:
-    fold, cleaning = make_fold(data, train, settings.center_groups, whole)
-    committee, fitted = fit_committee(fold, design, settings)
-    # Inner folds that ignore the labels treat the true order like any other.
-    problem = make_problem(fold, design, settings.seed, stratify=False)
-    ridge = _permuted_ridge(problem, design, orders[:1] if settings.permute_full_model else orders)
-    outputs = {
-        "model": fitted[fold.test],
-        "ridge": ridge[:, 0] if design.classes is None else baselines.ridge_classifier_predictions(problem),
-        "pls": baselines.pls_predictions(problem),
-    }
-    if data.confounds:
-        outputs["confounds"] = np.tile(problem.target_mean, (len(fold.test), 1))
-        if alone := baselines.confound_fold(cleaning, data.confounds, train):
-            outputs["confounds"] = _permuted_ridge(
-                dataclasses.replace(problem, fold=alone), design, orders[:1]
-            )[:, 0]
-    if design.classes is None:
-        outputs["radius"] = np.tile(interval_radius(committee, INTERVAL_LEVEL), (len(fold.test), 1))
-    else:
-        outputs["model"] = probabilities(committee, outputs["model"])
+class _Tested(NamedTuple):
+    """Each array has a row for each of a fold's held-out examples."""
 
-    permuted = ridge
-    if settings.permute_full_model:
-        relabelled = (dataclasses.replace(design, targets=design.targets[order]) for order in orders[1:])
-        refits = [fit_committee(fold, other, settings)[1][fold.test] for other in relabelled]
-        permuted = np.stack([fitted[fold.test], *refits], axis=1)
-    return _HeldOut(outputs, np.sum((permuted - design.targets[orders.T[fold.test]]) ** 2, axis=0))
+    model: Predictions
+    baselines: dict[str, np.ndarray]
+    permuted: np.ndarray  # (test, 1 + permutations, outputs)
+    uncorrected: dict[str, np.ndarray]
 
 
-def _permuted_ridge(problem: Problem, design: Design, orders: np.ndarray) -> np.ndarray:
-    """Returns (test, orders, outputs), in equal batches so that all share one compiled program."""
-    batches = -(-len(orders) * design.targets.shape[1] // _LABEL_COLUMNS)
-    padded = np.resize(np.arange(len(orders)), (batches, -(-len(orders) // batches)))
-    rows = orders.T[problem.fold.train]
-    predictions = [baselines.ridge_predictions(problem, design.targets[rows[:, batch]]) for batch in padded]
-    return np.concatenate(predictions, axis=1)[:, : len(orders)]
+class CrossValidation:
+    """The outer folds of one study."""
 
+    def __init__(self, data: Dataset, plan: Plan, settings: Settings, folds: np.ndarray, whole: Fold) -> None:
+        """`whole` is the fold of all examples, which lends the Gram matrices that depend on no training set."""
+        self.data, self.plan, self.settings, self.folds, self.whole = data, plan, settings, folds, whole
+        self.orders = permuted_orders(plan.exchange, settings.permutations, settings.seed)
+        self.sizes = np.bincount(folds)
+        self.padding = Padding.of(plan.units, len(folds) - self.sizes.min())
+        self.devices = devices_for(len(folds))
+        self._made: dict[int, tuple[Fold, Cleaning]] = {}
 
-def _summarise(
-    data: Dataset,
-    design: Design,
-    folds: np.ndarray,
-    outputs: dict[str, np.ndarray],
-    test: PermutationTest | None,
-) -> Evaluation:
-    radius, model = outputs.pop("radius", None), outputs["model"]
-    # A fold's own mean or majority leans against the rows that it lacks, which would flatter any model.
-    outputs = {"chance": np.tile(design.targets.mean(axis=0), (len(folds), 1)), **outputs}
-    widening = scores.overlap_widening(folds.max() + 1)
-    losses = {name: scores.losses(design, values) for name, values in outputs.items()}
-    estimates = {name: scores.score(design, loss, widening) for name, loss in losses.items()}
-    ours = estimates.pop("model")
-    estimates["chance"] = scores.Estimate(
-        *[estimates["chance"].value] * 3
-    )  # a fact of the labels, not an estimate
-    shape = np.shape(data.y)  # type: ignore[arg-type]
-    return Evaluation(
-        task=design.task,
-        metric="r2" if design.classes is None else "accuracy",
-        score=ours.value,
-        interval=(ours.low, ours.high),
-        baselines={name: estimate.value for name, estimate in estimates.items()},
-        baseline_intervals={name: (estimate.low, estimate.high) for name, estimate in estimates.items()},
-        gain_over_chance=scores.mean_of(losses["chance"] - losses["model"], design.units, widening),
-        gain_over_ridge=scores.mean_of(losses["ridge"] - losses["model"], design.units, widening),
-        metrics=scores.other_metrics(design, model, radius),
-        predictions=model.reshape(shape) if design.classes is None else design.classes[model.argmax(axis=1)],
-        probabilities=None if design.classes is None else model,
-        low=None if radius is None else (model - radius).reshape(shape),
-        high=None if radius is None else (model + radius).reshape(shape),
-        folds=folds,
-        permutation=test,
-    )
+    def share_passes(self) -> None:
+        """Where the folds have the same cleaned inputs, forms their standardised Gram matrices together."""
+        if not (self.data.impute or self.data.confounds):
+            self._made = {index: self.fold(index) for index in range(len(self.sizes))}
+            standardise_together([self.whole, *(fold for fold, _ in self._made.values())], _BASELINE_VIEWS[0])
+
+    def fold(self, index: int) -> tuple[Fold, Cleaning]:
+        """Returns a fold and lets go of it, so that its matrices last no longer than its test."""
+        made = self._made.pop(index, None)
+        return made or make_fold(self.data, self.plan, np.flatnonzero(self.folds != index), self.whole)
+
+    def batches(self, count: int) -> list[np.ndarray]:
+        """Threads fill a CPU with one fit each. An accelerator takes as many at once as its memory allows."""
+        together = _STACKED_VALUES // (self.padding.rows**2 * len(self.plan.lineup.views))
+        each = 1 if self.devices[0].platform == "cpu" else max(1, min(together, count // len(self.devices)))
+        return np.array_split(np.arange(count), -(-count // each))
+
+    def run(self, first: Sequence[Any] = (), progress: bool = False) -> tuple[Evaluation, list[Any]]:
+        """Tests every fold. The functions in `first` share the workers, and their results are returned too."""
+        tasks = [*first, *(lambda batch=batch: self._test(batch) for batch in self.batches(len(self.sizes)))]
+        results = divide(lambda task: task(), tasks, self.devices, "Outer folds" if progress else None)
+        positions = np.argsort(np.argsort(self.folds, kind="stable"))
+        parts = [part for batch in results[len(first) :] for part in batch]
+        tested = jax.tree.map(lambda *leaves: np.concatenate(leaves)[positions], *parts)
+        evaluation = Evaluation(
+            labels=self.plan.labels,
+            held_out=tested.model,
+            units=self.plan.units,
+            group_names=self._group_names(),
+            widening=scores.overlap_widening(len(self.sizes)),
+            folds=self.folds,
+            baseline_outputs={name: tested.baselines[name] for name in parts[0].baselines},
+            permutation=self._permutation_test(tested.permuted) if self.settings.permutations else None,
+            uncorrected=tested.uncorrected,
+        )
+        return evaluation, results[: len(first)]
+
+    def train(self, jobs: Sequence[tuple[Fold, Labels]]) -> list[Trained]:
+        return train(jobs, self.plan, self.settings.seed, self.padding, keeps_weights_alone(self.settings))
+
+    def _test(self, batch: np.ndarray) -> list[_Tested]:
+        made = [self.fold(index) for index in batch]
+        # The baselines come first, so that their programs compile while another thread compiles the committee.
+        baselines = [self._baselines(*each) for each in made]
+        trained = self.train([(fold, self.plan.labels) for fold, _ in made])
+        results = []
+        for (fold, cleaning), (outputs, permuted), own in zip(made, baselines, trained, strict=True):
+            if self.settings.permute_full_model:
+                permuted = self._permuted_model(fold, own)
+            confounds = {name: values[fold.test] for name, values in self.data.confounds.items()}
+            missed = dict.fromkeys(confounds, np.zeros(len(fold.test), bool))
+            missed |= uncorrected(cleaning.regressors, confounds)
+            results.append(_Tested(Predictions.of(own.ensemble, own.held_out), outputs, permuted, missed))
+        return results
+
+    def _baselines(self, fold: Fold, cleaning: Cleaning) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Returns each baseline's outputs, and ridge's under every permutation."""
+        labels, classes = self.plan.labels, self.plan.labels.classes is not None
+        orders = self.orders[:1] if self.settings.permute_full_model else self.orders
+        shape, alone = (len(fold.test), labels.targets.shape[1]), None
+        outputs, permuted = (
+            {"ridge": np.zeros(shape), "pls": np.zeros(shape)},
+            np.zeros((shape[0], len(orders), shape[1])),
+        )
+        if cleaning.regressors:
+            outputs["confounds"] = np.tile(labels.filled[fold.train].mean(axis=0), (shape[0], 1))
+            inputs = regressor_values(cleaning.regressors, self.data.confounds)
+            alone = Fold(inputs, fold.train) if np.ptp(inputs[fold.train], axis=0).any() else None
+        for rows, columns in labels.patterns:
+            setup = (
+                rows[fold.train],
+                self.plan.units[fold.train],
+                self.settings.seed,
+                self.padding,
+                self.sizes.max(),
+            )
+            sets = labels.filled[:, columns][orders.T[fold.train]]
+            fits = Baselines([fold.metric(view) for view in _BASELINE_VIEWS], *setup)
+            outputs["ridge"][:, columns], each = fits.ridge(sets, classes)
+            permuted[:, :, columns] = each.contrasts if classes else each.predictions
+            outputs["pls"][:, columns] = fits.pls(sets[:, 0], classes)
+            if alone:
+                fits = Baselines([alone.metric(view) for view in _BASELINE_VIEWS], *setup)
+                outputs["confounds"][:, columns] = fits.ridge(sets[:, :1], classes)[1].predictions[:, 0]
+        return outputs, permuted.astype(np.float32) if classes else permuted
+
+    def _permuted_model(self, fold: Fold, true: Trained) -> np.ndarray:
+        def values(trained: Trained) -> np.ndarray:
+            return Predictions.of(trained.ensemble, trained.held_out).values[
+                :, -self.plan.labels.targets.shape[1] :
+            ]
+
+        orders, found = self.orders[1:], [values(true)]
+        for batch in self.batches(len(orders)) if len(orders) else ():
+            found += map(values, self.train([(fold, self.plan.labels.of(order)) for order in orders[batch]]))
+        return np.stack(found, axis=1)
+
+    def _permutation_test(self, permuted: np.ndarray) -> PermutationTest:
+        model = "the full model" if self.settings.permute_full_model else "tuned ridge"
+        statistics = scores.skill(self.plan.labels, self.orders, permuted)
+        name = "r2" if self.plan.labels.classes is None else "auc"
+        p_value = float(p_values(statistics[0], statistics[1:]))
+        return PermutationTest(
+            p_value, float(statistics[0]), statistics[1:], model, self.plan.exchange.scheme, name
+        )
+
+    def _group_names(self) -> np.ndarray | None:
+        """A group that was found goes by the ID of its first example."""
+        if self.data.groups is not None or not self.plan.grouped:
+            return self.data.groups
+        return self.data.ids[np.unique(self.plan.units, return_index=True)[1][self.plan.units]]

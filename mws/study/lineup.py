@@ -1,93 +1,91 @@
-"""Which members are trained on which views, given what each costs."""
+"""Which members are trained on which views, given what each costs. No JAX."""
 
-from collections.abc import Callable
-from functools import partial
+import dataclasses
 from typing import NamedTuple
 
-from mws.settings import VIEWS, Settings
-from mws.study.members import kernels, networks, recipes, reweighted
-from mws.study.members.candidate import Candidate
-from mws.study.problem import Problem
+from mws.committee.member import Member
+from mws.committee.members import MEMBERS, default_members, resolve_members
+from mws.settings import Settings
+from mws.views.traits import Traits
+from mws.views.view import VIEWS, View, resolve_views
 
-BUDGET = 6e11  # operations for one fit: a few seconds on one core
-
-
-class Kind(NamedTuple):
-    train: Callable[[Problem, str], list[Candidate]]
-    views: tuple[int, int]  # how many of the most promising it gets by default: for values, and for classes
-    diagonalisations: float  # its cost, with...
-    per_output: float = 0  # ...this much more for each output...
-    passes: int = 0  # ...and this many passes over the inputs
+BUDGET = 6e10  # operations for one fit, counted and not timed, so that every machine fits the same model
+_EIGH = 30  # an eigendecomposition takes as long as this many times examples³ operations of a product
+_READING = 400  # and reading and scaling one value as long as this many
 
 
-_LINEAR_VIEWS = ("standardised", "raw", "slope", "slope_noise")
-_LINEAR_KINDS = ("linear", "selective", "reweighted")
-_ALL = len(VIEWS)
-# In order of what they add for their cost.
-KINDS = {
-    "linear": Kind(kernels.linear, (_ALL, _ALL), 1),
-    "wide": Kind(partial(kernels.wide, kind="wide", sharpness=0.01), (_ALL, _ALL), 1),
-    "rough": Kind(partial(kernels.wide, kind="rough", sharpness=0.3, rough=True), (4, 4), 1),
-    "selective": Kind(reweighted.selective, (2, 3), 10, passes=1),
-    "network": Kind(partial(networks.network, kind="network", style=networks.NEAR_LINEAR), (_ALL, 2), 0, 5),
-    "reweighted": Kind(reweighted.reweighted, (1, 2), 12, passes=1),
-    "local": Kind(partial(kernels.wide, kind="local", sharpness=0.1), (4, _ALL), 1),
-    "robust": Kind(kernels.robust, (3, 0), 2),
-    "whitened": Kind(kernels.whitened, (4, 0), 1),
-    "adaptive": Kind(kernels.adaptive, (_ALL, 0), 12),
-    "leading_network": Kind(networks.leading, (1, 0), 2, 20),
-    "free_network": Kind(partial(networks.network, kind="free_network", style=networks.FREE), (1, 0), 0, 10),
-    "pruned": Kind(recipes.pruned, (0, 0), 0),
-    "bottleneck": Kind(recipes.bottleneck, (0, 0), 0),
-}
+class Lineup(NamedTuple):
+    """Every fold and the final model train these."""
+
+    views: tuple[View, ...]
+    members: tuple[Member, ...]  # each with its number of views
+    single: bool  # the best net is kept alone
+
+    @property
+    def is_linear(self) -> bool:
+        return all(each.is_linear for each in (*self.views, *self.members))
+
+    def views_read_by(self, member: Member) -> list[View]:
+        """Returns the views from which a member with `learn_view` learns its own."""
+        ranks = {name: rank for rank, name in enumerate(member.preferred_views)}
+        return sorted(self.views, key=lambda view: ranks.get(view.name, len(ranks)))[: member.views]
 
 
-def choose_views(problem: Problem, settings: Settings) -> list[str]:
-    if settings.views:
-        return list(settings.views)
-    if settings.method == "pruned":
-        return ["raw"]
-    if settings.method in ("linear", "bottleneck"):
-        return ["standardised", "raw"]  # both are linear in the inputs, so the maps are the model
-    each = _operations(problem, diagonalisations=2, passes=2)
-    views = [
-        view for view in problem.fold.suitable_views() if view in _LINEAR_VIEWS or not problem.linear_only
-    ]
-    return views[: max(2, int(BUDGET / 2 / each))]
+class Size(NamedTuple):
+    """What the cost of a fit depends on."""
+
+    examples: int
+    inputs: int
+    outputs: int
+
+    def operations(self, eigendecompositions: float, passes: float = 0) -> float:
+        """A pass reads the inputs and forms their Gram matrix."""
+        reading = self.examples * self.inputs * (self.examples + _READING)
+        return eigendecompositions * _EIGH * self.examples**3 + passes * reading
+
+    def of(self, member: Member) -> float:
+        """Returns the cost of a member on one view."""
+        each = member.cost + member.cost_per_output * self.outputs
+        return self.operations(len(member.settings) * each, passes=0.25 * bool(member.learn_view))
 
 
-def choose_members(problem: Problem, settings: Settings, views: int) -> dict[str, int]:
-    """Returns how many views each kind gets, in the order of training."""
+def choose_lineup(settings: Settings, traits: Traits, size: Size, classes: bool, linear_only: bool) -> Lineup:
+    """What the user named is trained in full. The rest fits the budget, and is linear if `linear_only`."""
+    views = resolve_views(settings.views) or _default_views(settings.method, traits, size, linear_only)
     if settings.members:
-        return dict.fromkeys(settings.members, views)
-    if settings.method == "network":
-        affordable = max(1, int(BUDGET / _cost(problem, KINDS["free_network"]) / 2))
-        return dict.fromkeys(("network", "free_network"), min(views, affordable))
-    if settings.method != "committee":
-        return {settings.method: views}
-    kinds = {name: kind for name, kind in KINDS.items() if name in _LINEAR_KINDS or not problem.linear_only}
-    counts = {"linear": views, "wide": 1}
-    left = BUDGET - (views + 1) * _cost(problem, KINDS["linear"])
-    for count in range(1, views + 1):  # every kind gets its best view before any gets a second
-        for name, kind in kinds.items():
-            cost = _cost(problem, kind)
-            if counts.get(name, 0) == count - 1 < kind.views[problem.is_classification] and cost <= left:
-                counts[name], left = count, left - cost
-    return {name: counts[name] for name in kinds if name in counts}
+        members = resolve_members(settings.members)
+    elif settings.method == "network":
+        count = max(1, int(BUDGET / size.of(MEMBERS["free_network"]) / 2))
+        members = tuple(member.on(count) for member in resolve_members(("network", "free_network")))
+    elif settings.method != "committee":
+        members = resolve_members([settings.method])
+    else:
+        members = default_members(classes, traits.curve)
+        if linear_only:
+            linear = (member for member in members if member.linear_settings)
+            members = tuple(dataclasses.replace(member, settings=member.linear_settings) for member in linear)
+        members = _affordable(members, len(views), size)
+    members = tuple(member.on(min(member.views or len(views), len(views))) for member in members)
+    return Lineup(views, members, settings.method != "committee")
 
 
-def is_linear_with_confounds(settings: Settings) -> bool:
-    """Whether the user left the choice to us, or named only linear views and members."""
-    members = settings.members or (() if settings.method == "committee" else (settings.method,))
-    return set(members) <= set(_LINEAR_KINDS) and set(settings.views) <= set(_LINEAR_VIEWS)
+def _default_views(method: str, traits: Traits, size: Size, linear_only: bool) -> tuple[View, ...]:
+    if method == "pruned":
+        return resolve_views(["raw"])
+    if method in ("linear", "bottleneck"):
+        return resolve_views(
+            ["standardised", "raw"]
+        )  # both are linear in the inputs, so the maps are the model
+    views = [view for view in VIEWS.values() if view.suits(traits) and (view.is_linear or not linear_only)]
+    return tuple(views[: max(2, int(BUDGET / 2 / size.operations(3, passes=0.5)))])
 
 
-def _cost(problem: Problem, kind: Kind) -> float:
-    return _operations(
-        problem, kind.diagonalisations + kind.per_output * problem.targets.shape[1], kind.passes
-    )
-
-
-def _operations(problem: Problem, diagonalisations: float, passes: int) -> float:
-    examples, inputs = len(problem.targets), problem.fold.transformed("raw").shape[1]
-    return diagonalisations * 30 * examples**3 + passes * examples * inputs * (examples + 400)
+def _affordable(members: tuple[Member, ...], views: int, size: Size) -> tuple[Member, ...]:
+    """The first member gets all views and the second one. Then each gets a view before any gets another."""
+    counts = [views, 1] + [0] * len(members)
+    left = BUDGET - size.operations(1.5 * views) - size.of(members[1])
+    for count in range(1, views + 1):
+        for index, member in enumerate(members):
+            if counts[index] == count - 1 < (member.views or views) and size.of(member) <= left:
+                counts[index], left = count, left - size.of(member)
+    return tuple(member.on(count) for member, count in zip(members, counts, strict=False) if count)

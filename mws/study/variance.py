@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mws.errors import InputError
-from mws.study.folds import within_groups
+from mws.study.splits import within_groups
 
 
 class VariancePartition(NamedTuple):

@@ -1,43 +1,64 @@
-"""An evaluation in plain words."""
+"""Scores in plain words. Each p-value stands beside the statistic that it tests."""
 
-from mws.settings import Settings
+import numpy as np
+
 from mws.study.evaluation import Evaluation
-from mws.study.lineup import is_linear_with_confounds
+from mws.study.permutation import SIGNIFICANCE, PermutationTest
+from mws.study.plan import Plan
+from mws.study.predictions import Scored
 
-SIGNIFICANCE = 0.05
-METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy"}
+METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy", "auc": "AUC"}
 BASELINE_NAMES = {"chance": "chance", "ridge": "ridge", "pls": "PLS", "confounds": "confounds alone"}
 
 
-def has_skill(evaluation: Evaluation) -> bool:
-    """The model beats the best constant answer, and by the permutation test or the interval it is no luck."""
-    significant = evaluation.p_value is not None and evaluation.p_value <= SIGNIFICANCE
-    return evaluation.gain_over_chance.value > 0 and (significant or evaluation.gain_over_chance.low > 0)
+def has_skill(scored: Scored, test: PermutationTest | None) -> bool:
+    """The model beats chance, by R² or by the AUC, and by the permutation test or the interval it is no luck."""
+    gain, chance = (scored.auc, 0.5) if scored.auc else (scored.gain_over_chance, 0)
+    return gain.value > chance and (gain.low > chance or bool(test and test.p_value <= SIGNIFICANCE))
 
 
-def verdict(evaluation: Evaluation, settings: Settings) -> list[str]:
+def score_sentences(scored: Scored, test: PermutationTest | None, adjective: str = "held-out") -> list[str]:
     """Returns sentences, of which the first says whether there is skill."""
-    low, high = evaluation.interval
-    score = (
-        f"held-out {METRIC_NAMES[evaluation.metric]} is {evaluation.score:z.3f} (95% interval {low:z.3f} to "
-        f"{high:z.3f}), where chance gives {evaluation.baselines['chance']:z.3f}"
-    )
-    skilled = has_skill(evaluation)
-    sentences = [f"The target can be predicted: {score}." if skilled else f"No skill was found: {score}."]
-    if test := evaluation.permutation:
+    skilled, chance = has_skill(scored, test), scored.estimate(scored.constant_answer).value
+    score = f"{METRIC_NAMES[scored.metric]} is {_with_interval(scored.score, *scored.interval)}"
+    judged = f"{score}, where chance gives {chance:z.3f}"
+    if auc := scored.auc:
+        judged = f"AUC is {_with_interval(*auc)}, where chance gives 0.5"
+    sentences = [
+        f"{'The target can be predicted' if skilled else 'No skill was found'}: {adjective} {judged}."
+    ]
+    if test:
         sentences.append(
-            f"A permutation test of {test.model} gives p = {test.p_value:.2g} "
-            f"({len(test.null):,} permutations {test.scheme})."
+            f"{test.model.capitalize()} has an {METRIC_NAMES[test.statistic]} of {test.observed:z.3f}, with "
+            f"p = {test.p_value:.2g} ({len(test.null):,} permutations {test.scheme})."
         )
         if test.p_value <= SIGNIFICANCE and not skilled:
-            sentences.append("That suggests some relation, but too weak a one to beat a constant answer.")
-    if skilled:
+            sentences.append("That suggests some relation, but too weak a one for the model to beat chance.")
+    if auc:
+        labels, metrics = scored.labels, scored.metrics
+        assert labels.classes is not None
+        of = "on average" if labels.positive is None else f"for {str(labels.classes[labels.positive])!r}"
+        sentences.append(
+            f"The {score}, where always naming the commonest class gives {chance:.3f}. At the threshold that "
+            f"balances the classes, sensitivity {of} is {metrics['sensitivity']:.2f} and specificity "
+            f"{metrics['specificity']:.2f}."
+        )
+    return sentences + _by_group(scored) * skilled
+
+
+def verdict(evaluation: Evaluation, plan: Plan) -> list[str]:
+    sentences = score_sentences(evaluation, evaluation.permutation)
+    if has_skill(evaluation, evaluation.permutation):
         sentences.append(_against_ridge(evaluation))
     if (alone := evaluation.baselines.get("confounds")) is not None:
+        stayed = [name for name, rows in evaluation.uncorrected.items() if rows.mean() > 0.5]
+        removal = "The confounds were removed from the inputs in each fold."
+        if stayed:
+            removal = f"The held-out examples were not corrected for {', '.join(map(repr, stayed))}."
         sentences.append(
-            f"The confounds were removed from the inputs in each fold. Alone they score {alone:z.3f}."
+            f"{removal} The confounds alone have an {METRIC_NAMES[evaluation.metric]} of {alone:z.3f}."
         )
-        if not is_linear_with_confounds(settings):
+        if not plan.lineup.is_linear:
             sentences.append(
                 "The nonlinear model that was asked for can recover them, so its score may be theirs. The "
                 "default model stays linear where there are confounds."
@@ -45,9 +66,26 @@ def verdict(evaluation: Evaluation, settings: Settings) -> list[str]:
     return sentences
 
 
+def _with_interval(value: float, low: float, high: float) -> str:
+    return f"{value:z.3f} (95% interval {low:z.3f} to {high:z.3f})"
+
+
+def _by_group(scored: Scored) -> list[str]:
+    """A pooled score can come from differences between the groups, while it fails within each."""
+    name, chance = ("score", 0) if scored.labels.classes is None else ("auc", 0.5)
+    values = np.array([row[name] for row in scored.by_group if row["examples"] >= 5])
+    values = values[np.isfinite(values)]
+    if len(values) < 2:
+        return []
+    return [
+        f"Within single groups, {'R²' if name == 'score' else 'the AUC'} runs from {values.min():z.2f} to "
+        f"{values.max():z.2f}, and is no better than chance in {np.sum(values <= chance)} of {len(values)}."
+    ]
+
+
 def _against_ridge(evaluation: Evaluation) -> str:
     gain = evaluation.gain_over_ridge
-    difference = f"{gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
+    difference = f"{METRIC_NAMES[evaluation.metric]} {gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
     if gain.low > 0:
         return f"The model beats tuned ridge regression ({difference})."
     if gain.high < 0:

@@ -1,0 +1,349 @@
+"""The one fitting procedure. The final model, every outer fold and every permutation run it."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mws.committee import intervals, probabilities
+from mws.committee.blend import blend
+from mws.committee.intervals import Intervals
+from mws.committee.member import Member
+from mws.committee.members import default_members, resolve_members
+from mws.committee.net import Net, Products, net_outputs
+from mws.committee.probabilities import Softmax
+from mws.committee.problem import Problem
+from mws.committee.splits import INNER_FOLDS, inner_folds, rows_by_fold, standardised
+from mws.core import ridge
+from mws.core.arrays import center_metric, center_rows, matmul
+from mws.core.batching import map_each, safe_under_vmap
+from mws.errors import InputError
+
+
+class Fitted(NamedTuple):
+    """A fitted committee, and its answers for every row.
+
+    Attributes:
+        outputs: (n, outputs), in the targets' units. Those of the training rows are in-sample.
+        low: (n, outputs) lower ends of the 90% intervals, or None for classes.
+        high: the upper ends.
+        probabilities: (n, classes), or None for values.
+        held_out: (n, outputs) the inner folds' predictions of the training rows, and NaN elsewhere.
+        nets: the trained nets in stacks, in the order of `trained_members`. They take rows of the Gram
+            matrices as given, and predict standardised targets.
+        views: (nets,) the index of each net's Gram matrix. The learned views follow those of `grams`.
+        weights: (nets, outputs) of the blend. Each column sums to one.
+        errors: (nets, outputs) mean squared errors on the inner folds, over the targets' variance.
+        votes: (nets, outputs) the weight of each net in the uncertainty.
+        target_mean: (outputs,).
+        target_scale: (outputs,).
+        intervals: what calibrates the intervals, in standardised units, or None for classes.
+        softmax: what calibrates the probabilities, or None for values.
+        whitening: (n, n), for the posterior variance of a single net; None for a blend.
+    """
+
+    outputs: jax.Array
+    low: jax.Array | None
+    high: jax.Array | None
+    probabilities: jax.Array | None
+    held_out: jax.Array
+    nets: tuple[Net, ...]
+    views: jax.Array
+    weights: jax.Array
+    errors: jax.Array
+    votes: jax.Array
+    target_mean: jax.Array
+    target_scale: jax.Array
+    intervals: Intervals | None
+    softmax: Softmax | None
+    whitening: jax.Array | None
+
+
+def fit(
+    key: jax.Array,
+    grams: jax.Array,
+    targets: jax.Array,
+    mask: jax.Array,
+    units: jax.Array | None = None,
+    *,
+    members: Sequence[Member | str] | None = None,
+    classes: bool = False,
+    single: bool = False,
+    by_distance: bool = False,
+    learned: jax.Array | None = None,
+    folds: jax.Array | None = None,
+    largest_fold: int | None = None,
+) -> Fitted:
+    """Trains small nets on Gram matrices, blends them, and calibrates the blend.
+
+    It is pure, and works under `jit` and `vmap`. `members`, `classes`, `single`, `by_distance` and `largest_fold` are
+    static.
+    It follows the dtype of `grams`; smooth spectra need float64.
+
+    Args:
+        key: seeds the nets' starts.
+        grams: (views, n, n), one for each preprocessing. They are centred on the training rows here, but
+            take out a large mean before you form them, or rounding will have lost the rest.
+        targets: (n, outputs). Those outside the mask are never read, and may be NaN.
+        mask: (n,) ones for the training rows, of which there must be two units or more.
+        units: (n,) integer codes. Rows with one code stay together in every inner split.
+        members: records or names. The default is the line-up of `mws.fit`, less those that need `learned`.
+        classes: whether the targets are class indicators: one column for two classes, or one for each.
+        single: keep the best net alone, in place of a blend.
+        by_distance: let the intervals grow with the distance from the mean alone, which needs no examples.
+        learned: (learned views, 6, n, n), for the members with `learn_view`, in their order, each with as
+            many as its `views`: a Gram matrix for each inner refit, and last one for all the training rows.
+        folds: (n,) inner folds from 0 to 9, and -1 outside the mask, where `learned` was made for them.
+        largest_fold: a bound on an inner fold's rows. Where `units` are traced, it saves much time.
+
+    Returns:
+        The committee, with its answers for all n rows.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from mws import committee
+        >>> causes = jax.random.normal(jax.random.key(0), (40, 3))
+        >>> x, y = causes @ jax.random.normal(jax.random.key(1), (3, 500)), jnp.tanh(causes[:, :1])
+        >>> fitted = committee.fit(jax.random.key(2), (x @ x.T)[None], y, jnp.arange(40) < 30)
+        >>> bool(jnp.mean((fitted.outputs - y)[30:] ** 2) < 0.1 * y.var())
+        True
+
+    References:
+        Lautrup et al. (1994), Massive Weight Sharing, sections 2 and 3.
+    """
+    _check_shapes(grams, targets, mask, units)
+    lineup = default_members(classes) if members is None else resolve_members(members)
+    if members is None and learned is None:
+        lineup = tuple(member for member in lineup if not member.learn_view)
+    needed = sum(member.views or 1 for member in lineup if member.learn_view)
+    if (found := 0 if learned is None else len(learned)) != needed:
+        raise InputError(
+            f"The members need {needed} learned views, and {found} were given. Pass them as learned, or use "
+            "mws.fit, which learns them from the inputs."
+        )
+    bound = largest_fold or _largest_fold(len(mask), units, folds)
+    return _fit(key, grams, targets, mask, units, learned, folds, lineup, classes, single, by_distance, bound)
+
+
+def trained_members(members: Sequence[Member], views: int) -> list[Member]:
+    """Says which member each of a committee's nets belongs to.
+
+    Args:
+        members: the records that `fit` was given.
+        views: the number of Gram matrices that it was given.
+
+    Returns:
+        A member for each row of `Fitted.weights`.
+    """
+    return [slot.member for stack in _stacks(members, views) for slot in stack]
+
+
+class _Slot(NamedTuple):
+    """One net to train."""
+
+    member: Member
+    setting: Any
+    view: int  # the view's rank so far, or the index of a learned view
+
+
+def _stacks(members: Sequence[Member], views: int) -> list[list[_Slot]]:
+    """Groups the nets that share their code, and so can be one loop or one batch."""
+    stacks: dict[Any, list[_Slot]] = {}
+    learned = 0
+    for member in members:
+        indices = range(min(member.views or views, views))
+        if member.learn_view:
+            indices = range(learned, learned := learned + (member.views or 1))
+        slots = [_Slot(member, setting, index) for index in indices for setting in member.settings]
+        stacks.setdefault((member.train, bool(member.learn_view)), []).extend(slots)
+    return list(stacks.values())
+
+
+@functools.partial(jax.jit, static_argnums=(7, 8, 9, 10, 11))
+def _fit(*arguments: Any) -> Fitted:
+    return safe_under_vmap(lambda *arrays: _fit_one(*arrays, *arguments[7:]))(*arguments[:7])
+
+
+def _fit_one(
+    key: jax.Array,
+    grams: jax.Array,
+    given_targets: jax.Array,
+    mask: jax.Array,
+    units: jax.Array | None,
+    learned: jax.Array | None,
+    folds: jax.Array | None,
+    members: tuple[Member, ...],
+    classes: bool,
+    single: bool,
+    by_distance: bool,
+    largest_fold: int,
+) -> Fitted:
+    grams = grams.astype(jnp.result_type(grams, jnp.float32))
+    mask = (mask > 0).astype(grams.dtype)
+    targets, mean, scale = standardised(given_targets.astype(grams.dtype), mask, classes)
+    units = jnp.arange(len(mask)) if units is None else units
+    folds = inner_folds(targets, mask, units) if folds is None else folds
+    shared = Problem(key, grams[0], targets, mask, folds, rows_by_fold(folds, largest_fold), classes)
+    every_gram = grams if learned is None else jnp.concatenate([grams, learned[:, -1].astype(grams.dtype)])
+
+    nets, views, outputs, held_out = _train(shared, members, every_gram, len(grams), learned)
+    residuals = jnp.where(mask[None, :, None] > 0, held_out - targets[None], 0)
+    usable = jnp.isfinite(residuals).all(axis=(1, 2)) & jnp.isfinite(
+        jnp.where(mask[:, None], outputs, 0)
+    ).all((1, 2))
+    residuals, outputs = (jnp.where(usable[:, None, None], part, 0) for part in (residuals, outputs))
+    errors = jnp.where(usable[:, None], jnp.sum(residuals**2, axis=1) / mask.sum(), jnp.inf)
+    weights, missed = blend(residuals, usable, folds, classes, single)
+    blended = jnp.sum(weights[:, None] * outputs, axis=0)
+
+    def in_units(values: jax.Array) -> jax.Array:
+        return mean[None] + scale[None] * values
+
+    answers, inner = in_units(blended), in_units(targets + missed)
+    low = high = chances = calibrated = softmax = whitening = None
+    votes = jnp.zeros_like(weights)
+    if classes:
+        softmax = probabilities.calibrate(inner, in_units(targets), mask)
+        chances = probabilities.probabilities(softmax, answers)
+    else:
+        best_gram = every_gram[views[jnp.argmax(weights[:, 0])]]
+        if by_distance:
+            votes, whitening = weights, jnp.zeros((len(mask), 1), mask.dtype)
+            known = new = center_metric(best_gram, mask).diagonal()[:, None]
+        elif single or len(weights) == 1:
+            votes = weights
+            whitening, known, new = _ridge_variances(shared, best_gram)
+        else:
+            votes = intervals.votes(errors)
+            known = intervals.disagreement(residuals, missed, votes)
+            new = intervals.disagreement(outputs, blended, votes)
+        calibrated = intervals.calibrate(missed, jnp.broadcast_to(known, missed.shape), mask, units)
+        radii = intervals.half_widths(calibrated, new)
+        low, high = in_units(blended - radii), in_units(blended + radii)
+    inner = jnp.where(mask[:, None] > 0, inner, jnp.nan)
+    return Fitted(
+        *(answers, low, high, chances, inner, nets, views, weights, errors, votes),
+        *(mean, scale, calibrated, softmax, whitening),
+    )
+
+
+def _train(
+    shared: Problem, members: tuple[Member, ...], grams: jax.Array, plain: int, learned: jax.Array | None
+) -> tuple[tuple[Net, ...], jax.Array, jax.Array, jax.Array]:
+    """Trains the stacks in turn, each on the views that have done best so far.
+
+    Returns their nets, and each net's view, outputs and held-out outputs. `grams` ends with the learned views.
+    """
+    mask, targets = shared.mask, shared.targets
+    centred, sizes = jax.vmap(_normalised, (0, None))(grams, mask)
+
+    def start(gram: jax.Array) -> tuple[ridge.Basis, ridge.TunedRidge]:
+        basis = shared.diagonalise(gram)
+        return basis, shared.tune_ridge(basis, targets)
+
+    starts = map_each(start, centred[:plain])
+    view_errors = jnp.nan_to_num(jnp.sum(starts[1].residuals ** 2, axis=(1, 2)), nan=jnp.inf)
+
+    def train_one(member: Member, view: jax.Array, setting: Any, number: jax.Array) -> tuple[Any, ...]:
+        problem = dataclasses.replace(shared, gram=centred[view], key=jax.random.fold_in(shared.key, number))
+        if learned is not None and member.learn_view:
+            refit_grams = learned[view - plain].astype(mask.dtype)
+            problem = dataclasses.replace(
+                problem, refit_grams=jax.vmap(_normalised)(refit_grams, shared.masks)[0]
+            )
+        else:
+            basis, tuned = jax.tree.map(lambda leaf: leaf[view], starts)
+            problem = dataclasses.replace(problem, basis=basis, tuned=tuned)
+        net, held_out = member.train(problem, setting)
+        outputs = net_outputs(net, Products(problem.gram, problem.gram.diagonal()))
+        return _on_given_gram(net, grams[view], mask, sizes[view]), view, outputs, held_out
+
+    results = []
+    for stack in _stacks(members, plain):
+        member, places = stack[0].member, np.array([slot.view for slot in stack])
+        views = plain + places if member.learn_view else jnp.argsort(view_errors)[places]
+        settings = jax.tree.map(
+            lambda *values: _column(values, mask.dtype), *(slot.setting for slot in stack)
+        )
+        numbers = np.arange(len(stack), dtype=np.uint32)
+        results.append(
+            map_each(lambda row, member=member: train_one(member, *row), (views, settings, numbers))
+        )
+        errors = jnp.sum(mask[None, :, None] * (results[-1][3] - targets[None]) ** 2, axis=(1, 2))
+        view_errors = view_errors.at[views].min(jnp.nan_to_num(errors, nan=jnp.inf), mode="drop")
+    nets, *columns = zip(*results, strict=True)
+    return nets, *(jnp.concatenate(column) for column in columns)
+
+
+def _column(values: Sequence[Any], dtype: Any) -> np.ndarray:
+    column = np.array(values)
+    return column.astype(dtype) if column.dtype.kind == "f" else column
+
+
+def _normalised(gram: jax.Array, mask: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Returns the Gram matrix about the training mean, over its mean training diagonal, and that mean."""
+    centred = center_metric(gram, mask)
+    size = matmul(mask, centred.diagonal()) / mask.sum()
+    size = jnp.where(size > 0, size, 1)
+    return centred / size, size
+
+
+def _on_given_gram(net: Net, gram: jax.Array, mask: jax.Array, size: jax.Array) -> Net:
+    """Rewrites a net on the normalised Gram matrix as the same function of the matrix as it was given."""
+    mean_row = matmul(mask, gram) / mask.sum()
+
+    def path(coefficients: jax.Array) -> tuple[jax.Array, jax.Array]:
+        # Coefficients that sum to zero ignore the centre of the columns, and a bias takes that of the rows.
+        coefficients = center_rows(coefficients, mask) / size
+        return coefficients, matmul(mean_row, coefficients)
+
+    if net.linear is not None:
+        linear, shift = path(net.linear)
+        net = net._replace(linear=linear, bias=net.bias - shift)
+    if hidden := net.hidden:
+        gammas, shift = path(hidden.hidden_weights.T)
+        net = net._replace(
+            hidden=hidden._replace(hidden_weights=gammas.T, hidden_bias=hidden.hidden_bias - shift)
+        )
+    if (kernel := net.kernel) and kernel.projection is None:
+        scaled = kernel._replace(coefficients=kernel.coefficients / size, sharpness=kernel.sharpness / size)
+        net = net._replace(kernel=scaled._replace(anchors=gram.diagonal()))
+    elif kernel:
+        projection, shift = path(kernel.projection)
+        net = net._replace(
+            kernel=kernel._replace(projection=projection, anchors=kernel.anchors + shift[None])
+        )
+    return net
+
+
+def _ridge_variances(shared: Problem, gram: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Returns a whitening matrix for `gram` about the training mean, and variances (n, 1): left out, and not."""
+    centred, size = _normalised(gram, shared.mask)
+    basis = shared.diagonalise(centred)
+    decay = ridge.likeliest_decay(basis, shared.targets)
+    whitening = basis.vectors * jax.lax.rsqrt(size * (basis.values + decay))[None]
+    left_out = size * ridge.left_out_variances(basis, shared.fold_rows, decay)[:, None]
+    products = Products(size * centred, size * centred.diagonal())
+    return whitening, left_out, intervals.posterior_variance(whitening, products)
+
+
+def _largest_fold(rows: int, units: Any, folds: Any) -> int:
+    """Returns the most rows that an inner fold can hold, whatever the mask and the targets."""
+    if folds is not None or isinstance(units, jax.core.Tracer):
+        return rows
+    sizes = np.ones(rows, int) if units is None else np.unique(np.asarray(units), return_counts=True)[1]
+    return int(np.sort(sizes)[-len(sizes) // INNER_FOLDS :].sum())
+
+
+def _check_shapes(grams: Any, targets: Any, mask: Any, units: Any) -> None:
+    shapes = [np.shape(each) for each in (grams, targets, mask, mask if units is None else units)]
+    rows = shapes[2]
+    if len(rows) != 1 or shapes[0][1:] != rows * 2 or shapes[1][:-1] != rows or shapes[3] != rows:
+        raise InputError(
+            f"grams, targets, mask and units have shapes {', '.join(map(str, shapes))}. Give (views, n, n), "
+            "(n, outputs), (n,) and (n,)."
+        )

@@ -1,0 +1,87 @@
+"""A fitted committee as a model holds it, and its answers. For NumPy or JAX arrays.
+
+An outer fold reads the products from its Gram matrices and a saved model computes them, but both answer here.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from mws.committee import intervals
+from mws.committee.intervals import Intervals
+from mws.committee.net import Net, Products, net_outputs
+from mws.committee.probabilities import Softmax, class_scores
+from mws.core.arrays import Array
+from mws.errors import InputError
+from mws.views.view import FittedView
+
+
+class Voter(NamedTuple):
+    """A net that has a say in the blend or in the uncertainty."""
+
+    kind: str  # the member's name
+    view: int
+    net: Net
+    whitening: np.ndarray | None = None  # (p, p), where the net's posterior variance is its say
+
+
+class Ensemble(NamedTuple):
+    """Nets that predict standardised targets, and what turns their blend into an answer."""
+
+    voters: tuple[Voter, ...]
+    views: tuple[FittedView, ...]
+    weights: np.ndarray  # (voters, outputs); each column sums to one
+    votes: np.ndarray  # (voters, outputs)
+    target_mean: np.ndarray  # (outputs,)
+    target_scale: np.ndarray  # (outputs,)
+    tried: np.ndarray  # "kind on view" of every net that was trained
+    varying: np.ndarray | None = None  # the indices of the inputs that vary in training; None is all
+    intervals: Intervals | None = None  # for values
+    softmax: Softmax | None = None  # for classes
+
+    @property
+    def blended(self) -> list[tuple[Voter, np.ndarray]]:
+        """The voters that have weight in the blend, with their weights (outputs,), the heaviest first."""
+        order = np.argsort(-self.weights.mean(axis=1), kind="stable")
+        return [(self.voters[index], self.weights[index]) for index in order if self.weights[index].any()]
+
+
+class Answers(NamedTuple):
+    """Both are (new, outputs)."""
+
+    outputs: np.ndarray  # targets, or class indicators before calibration
+    uncertainty: np.ndarray  # see `mws.committee.intervals`
+
+
+def blend_outputs(ensemble: Ensemble, new: Mapping[int, Products]) -> Array:
+    """Returns the outputs (new, outputs), from the products in each view of the blend."""
+    blend = sum(
+        weights[None] * net_outputs(voter.net, new[voter.view]) for voter, weights in ensemble.blended
+    )
+    return ensemble.target_mean[None] + ensemble.target_scale[None] * blend
+
+
+def answer(ensemble: Ensemble, new: Mapping[int, Products]) -> Answers:
+    """Runs all the voters, on the products in every view."""
+    each = np.array([net_outputs(voter.net, new[voter.view]) for voter in ensemble.voters])
+    blend = np.sum(ensemble.weights[:, None] * each, axis=0)
+    uncertainty = intervals.disagreement(each, blend, ensemble.votes)
+    for voter, votes in zip(ensemble.voters, ensemble.votes, strict=True):
+        if voter.whitening is not None:
+            uncertainty += votes * intervals.posterior_variance(voter.whitening, new[voter.view])
+    return Answers(ensemble.target_mean + ensemble.target_scale * blend, uncertainty)
+
+
+def half_widths(ensemble: Ensemble, uncertainty: np.ndarray, level: float = intervals.LEVEL) -> np.ndarray:
+    """Returns the half-widths (new, outputs) of prediction intervals, in the targets' units."""
+    if not 0 < level < 1:
+        raise InputError(f"The interval's level is {level}. Give a coverage between 0 and 1, such as 0.9.")
+    assert ensemble.intervals is not None
+    return ensemble.target_scale * intervals.half_widths(ensemble.intervals, uncertainty, level)
+
+
+def balanced_choice(ensemble: Ensemble, probabilities: np.ndarray) -> np.ndarray:
+    """Returns the class (new,) that would be likeliest if all were equally common in training."""
+    shares = class_scores(ensemble.target_mean)
+    return (probabilities / np.where(shares > 1e-9, shares, np.inf)).argmax(axis=1)

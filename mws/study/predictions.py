@@ -1,0 +1,147 @@
+"""Predictions beside their true labels. Cross-validation and an independent set are both scored from these."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mws.committee.intervals import LEVEL
+from mws.committee.probabilities import probabilities
+from mws.study import scores
+from mws.study.ensemble import Answers, Ensemble, balanced_choice, half_widths
+from mws.study.labels import Labels
+from mws.study.splits import codes_of
+
+_FEWEST_FOR_R2 = 5  # examples of a group
+
+
+class Predictions(NamedTuple):
+    """One row for each example."""
+
+    values: np.ndarray  # (examples, outputs) in the targets' units, or (examples, classes) probabilities
+    half_widths: np.ndarray | None = None  # of 90% intervals, for values
+    balanced: np.ndarray | None = None  # (examples,) the class that is chosen to balance the classes
+
+    @classmethod
+    def of(cls, ensemble: Ensemble, answers: Answers, level: float = LEVEL) -> "Predictions":
+        if ensemble.softmax is None:
+            return cls(answers.outputs, half_widths(ensemble, answers.uncertainty, level))
+        chances = probabilities(ensemble.softmax, answers.outputs)
+        return cls(chances, balanced=balanced_choice(ensemble, chances))
+
+    def take(self, rows: np.ndarray) -> "Predictions":
+        return Predictions(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Scored:
+    """Predictions of examples that the model did not see, and how good they are."""
+
+    labels: Labels
+    held_out: Predictions
+    units: np.ndarray  # (examples,), from 0: the independent samples
+    group_names: np.ndarray | None  # (examples,)
+    widening: float  # of the intervals, where the predictions come from models that share examples
+
+    @property
+    def task(self) -> str:
+        """ "regression" or "classification"."""
+        return self.labels.task
+
+    @property
+    def metric(self) -> str:
+        """The name of the score: "r2" or "accuracy"."""
+        return "r2" if self.labels.classes is None else "accuracy"
+
+    @property
+    def score(self) -> float:
+        """R², averaged over the targets, or accuracy."""
+        return self.estimate(self.held_out.values).value
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The score's 95% interval."""
+        return self.estimate(self.held_out.values)[1:]
+
+    @property
+    def auc(self) -> scores.Estimate | None:
+        """For classes, the area under the ROC curve with its 95% interval. Several give each against the rest."""
+        if self.labels.classes is None:
+            return None
+        return scores.auc_estimate(self.labels, self.held_out.values, self.units, self.widening)
+
+    @property
+    def metrics(self) -> scores.Metrics:
+        """Other measures by name. With several targets, each is a list."""
+        return self.metrics_of(np.arange(len(self.units)))
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """Values (examples,) or (examples, targets), or the likeliest labels."""
+        values, classes = self.held_out.values, self.labels.classes
+        return one_column_flat(values) if classes is None else classes[values.argmax(axis=1)]
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        """(examples, classes), in the order of the model's `classes`."""
+        return None if self.labels.classes is None else self.held_out.values
+
+    @property
+    def low(self) -> np.ndarray | None:
+        """The lower ends of the 90% prediction intervals, shaped like the predictions."""
+        values, widths, _ = self.held_out
+        return None if widths is None else one_column_flat(values - widths)
+
+    @property
+    def high(self) -> np.ndarray | None:
+        """Their upper ends."""
+        values, widths, _ = self.held_out
+        return None if widths is None else one_column_flat(values + widths)
+
+    @property
+    def gain_over_chance(self) -> scores.Estimate:
+        """The score less that of the best constant answer, with its 95% interval."""
+        return self.gain_over(self.constant_answer)
+
+    @property
+    def by_group(self) -> list[dict[str, Any]]:
+        """For each group, its `group`, its number of `examples`, its `score` and some other measures."""
+        if self.group_names is None:
+            return []
+        codes, shown = codes_of(self.group_names), ("rmse", "bias", "auc")
+        groups = (np.flatnonzero(codes == code) for code in range(codes.max() + 1))
+        return [{"group": str(self.group_names[rows[0]]), **self.summary_of(rows, shown)} for rows in groups]
+
+    @property
+    def constant_answer(self) -> np.ndarray:
+        # A fold's own mean or majority leans against the rows that it lacks, which would flatter any model.
+        return np.broadcast_to(np.nanmean(self.labels.targets, axis=0), self.labels.targets.shape)
+
+    def estimate(self, outputs: np.ndarray) -> scores.Estimate:
+        return scores.score(self.labels, scores.losses(self.labels, outputs), self.units, self.widening)
+
+    def gain_over(self, outputs: np.ndarray) -> scores.Estimate:
+        theirs, ours = (scores.losses(self.labels, each) for each in (outputs, self.held_out.values))
+        return scores.mean_of(theirs - ours, self.units, self.widening)
+
+    def metrics_of(self, rows: np.ndarray) -> scores.Metrics:
+        values, widths, balanced = self.held_out.take(rows)
+        if widths is not None:
+            return scores.value_metrics(self.labels.targets[rows], values, widths)
+        assert balanced is not None
+        return scores.class_metrics(self.labels.of(rows), values, balanced)
+
+    def summary_of(self, rows: np.ndarray, shown: tuple[str, ...] | None = None) -> dict[str, Any]:
+        """Scores some examples by themselves. R² is about their own mean, and is NaN for very few."""
+        metrics = self.metrics_of(rows)
+        if self.labels.classes is None:
+            score = float(np.mean(metrics["r2"])) if len(rows) >= _FEWEST_FOR_R2 else np.nan
+        else:
+            score = float(np.mean(self.held_out.values[rows].argmax(axis=1) == self.labels.codes[rows]))
+        return {"examples": len(rows), "score": score} | {
+            name: metrics[name] for name in shown or metrics if name in metrics
+        }
+
+
+def one_column_flat(outputs: np.ndarray) -> np.ndarray:
+    return outputs[:, 0] if outputs.shape[1] == 1 else outputs

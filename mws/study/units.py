@@ -1,0 +1,235 @@
+"""Finds the examples that depend on each other: replicates, visits, batches and blocks of a time series.
+
+Near copies cannot be found from the inputs alone. So the study's IDs, columns and labels propose ways to group
+it, and the inputs test each. Grouping needlessly costs a little accuracy, while failing to group can give a
+perfect score on noise, so the tests lean toward grouping.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from mws.data.dataset import Dataset
+from mws.data.messages import counted, quoted
+from mws.study.dependence import Resemblance, Similarities, association
+from mws.study.labels import Labels
+from mws.study.splits import codes_of, join_sets, splits_none, within_groups
+
+FEWEST_UNITS = 3  # one to test on, and two to tune between
+_FEWEST_LEVELS = 6  # a column with fewer is a factor of the design, not a set of subjects
+_UNITS = Resemblance(share=0.6, z=3.0)  # what a grouping must reach
+_BY_TARGET = Resemblance(share=0.65, z=3.0)  # targets are often equal by coincidence
+_BLOCKS = Resemblance(share=0.5, z=2.0)  # permuting blocks whole is valid even where it is needless
+_MOST_TOKENS = 12
+
+
+class Grouping(NamedTuple):
+    """One way in which examples may belong together."""
+
+    reason: str  # completes "Examples that ..."
+    sets: np.ndarray  # (examples,), from 0
+    needs: Resemblance | None  # None needs no test
+    column: str | None = None
+
+
+class Structure(NamedTuple):
+    """How a study's examples depend on each other."""
+
+    units: np.ndarray  # (examples,), from 0: no split parts one
+    reasons: tuple[str, ...]  # of the groupings that were found; empty if the groups were given, or are none
+    blocks: (
+        np.ndarray
+    )  # (examples,), from 0: sets with one label inside the units, which permutations move whole
+    in_series: bool  # labels and inputs both drift along the rows of a unit, so permutations must only shift
+    findings: tuple[str, ...]
+
+
+def find_structure(
+    data: Dataset, labels: Labels, copies: np.ndarray, similarities: Similarities, infer: bool
+) -> Structure:
+    """Given groups are the units. Otherwise the units join all the groupings that pass, while enough remain."""
+    units = copies if data.groups is None else join_sets(copies, codes_of(data.groups))
+    groupings = list(_groupings(data, labels)) if infer else []
+    reasons: list[str] = []
+    findings: list[str] = []
+    if data.groups is None:
+        units = _join_passing(groupings, data, labels, copies, similarities, reasons, findings)
+    if reasons:
+        sizes = " to ".join(map(str, sorted({np.bincount(units).min(), np.bincount(units).max()})))
+        findings.insert(
+            0,
+            f"Examples that {', or that '.join(reasons)} are not independent, so they were kept together in "
+            f"every split, as {units.max() + 1:,} groups of {sizes}. To decide this yourself, pass --groups or "
+            "--infer-groups=false.",
+        )
+    blocks, in_series = np.arange(len(units)), False
+    if infer and (reasons or data.groups is not None) and not splits_none(labels.codes, units):
+        blocks, in_series = _inside_units(groupings, labels, units, copies, similarities, findings)
+    findings += _tracking_columns(groupings, labels, units)
+    return Structure(units, tuple(reasons), blocks, in_series, tuple(findings))
+
+
+def _join_passing(
+    groupings: list[Grouping],
+    data: Dataset,
+    labels: Labels,
+    copies: np.ndarray,
+    similarities: Similarities,
+    reasons: list[str],
+    findings: list[str],
+) -> np.ndarray:
+    confounds, anywhere = [codes_of(values) for values in data.confounds.values()], np.zeros_like(copies)
+    passing = []
+    for grouping in groupings:
+        sets = grouping.sets
+        if grouping.needs is None:
+            passing.append((np.inf, grouping))
+        elif (
+            sets.max() + 1 >= _FEWEST_LEVELS
+            and np.bincount(sets).max() <= len(sets) / 2
+            and not (labels.has_levels and splits_none(sets, labels.codes))
+            and not any(splits_none(sets, other) and splits_none(other, sets) for other in confounds)
+            and _passes(found := similarities.within(sets, anywhere, copies), grouping.needs)
+        ):
+            passing.append((found.share + bool(grouping.column), grouping))
+    units = copies
+    for _, grouping in sorted(passing, key=lambda pair: -pair[0]):
+        joined = join_sets(units, grouping.sets)
+        if joined.max() == units.max():
+            continue
+        fewest = FEWEST_UNITS if grouping.needs is None else _FEWEST_LEVELS
+        if _can_learn(labels, joined, fewest):
+            units = joined
+            reasons.append(grouping.reason)
+        elif grouping.needs is None or grouping.column:
+            findings.append(
+                f"Examples that {grouping.reason} are not independent, but keeping them together would leave "
+                "too few groups to learn from. The score holds only for more examples like these."
+            )
+    return units
+
+
+def _can_learn(labels: Labels, units: np.ndarray, fewest: int) -> bool:
+    """Every target needs enough units, and a class that lies in one unit could never be predicted."""
+    if labels.classes is not None and splits_none(units, labels.codes):
+        return False
+    return all(len(np.unique(units[rows])) >= fewest for rows, _ in labels.patterns)
+
+
+def _inside_units(
+    groupings: list[Grouping],
+    labels: Labels,
+    units: np.ndarray,
+    copies: np.ndarray,
+    similarities: Similarities,
+    findings: list[str],
+) -> tuple[np.ndarray, bool]:
+    """Returns the blocks, and whether the units are series in which the labels drift."""
+    blocks = rows = np.arange(len(units))
+    reasons = []
+    for grouping in [
+        *(each for each in groupings if each.reason not in (_RUNS, _TARGET)),
+        *_runs(labels, units),
+    ]:
+        sets = codes_of(grouping.sets, units, labels.codes)
+        if splits_none(blocks, sets):
+            continue
+        one_label = sets.max() <= 1.1 * codes_of(grouping.sets, units).max()
+        if one_label and (
+            grouping.needs is None or _passes(similarities.within(sets, units, copies), _BLOCKS)
+        ):
+            blocks = join_sets(blocks, sets)
+            reasons.append(grouping.reason)
+    if reasons:
+        findings.append(
+            f"Within the groups, examples that {', or that '.join(reasons)} are not independent, so the "
+            f"permutations move them together, as {counted(blocks.max() + 1, 'block')}."
+        )
+    if reasons or labels.classes is not None:
+        return blocks, False
+    order = np.argsort(units, kind="stable")
+    drift = within_groups(labels.filled, units)[order]
+    lagged = np.sum(drift[1:] * drift[:-1] * (np.diff(units[order]) == 0)[:, None]) / np.sum(drift**2)
+    neighbours = codes_of(np.argsort(order) // 2, units)
+    if lagged < max(0.2, 2 / np.sqrt(len(rows))) or not _passes(
+        similarities.within(neighbours, units, copies), _UNITS
+    ):
+        return blocks, False
+    findings.append(
+        "Within the groups, both the target and the inputs change slowly from row to row, as in a time series. "
+        "So the permutations shift each group's targets along it, and do not shuffle them."
+    )
+    return blocks, True
+
+
+def _passes(found: Resemblance, needed: Resemblance) -> bool:
+    return found.share >= needed.share and found.z >= needed.z
+
+
+def _tracking_columns(groupings: list[Grouping], labels: Labels, units: np.ndarray) -> list[str]:
+    """A batch that goes with the label can stand in for it, unless whole batches are held out."""
+    findings = []
+    for grouping in groupings:
+        sets = grouping.sets
+        if grouping.column and sets.max() < len(sets) / 4 and not splits_none(units, sets):
+            share, z = association(np.eye(sets.max() + 1)[sets], labels.filled)
+            if z > 3 and share > 0.15:
+                findings.append(
+                    f"The column {quoted(grouping.column)} tracks the target, and explains {share:.0%} of its "
+                    "variance. If it is a batch or a site, the model may have learned that: pass it as "
+                    "--confounds or --groups."
+                )
+    return findings
+
+
+_RUNS, _TARGET = "follow each other with one label", "have the same target value"
+
+
+def _groupings(data: Dataset, labels: Labels) -> Iterator[Grouping]:
+    """Yields each way of grouping once, by the most telling of its reasons."""
+    everywhere = np.zeros(len(data.ids), int)
+    proposed = [Grouping("share an ID", codes_of(data.ids), None)]
+    if data.label_rows is not None:
+        proposed.append(Grouping("share a row of labels", codes_of(data.label_rows), None))
+    for name, text in data.descriptors.items():
+        alone = np.where(text == "", np.arange(len(text)), -1)  # empty cells have nothing in common
+        proposed.append(Grouping(f"share a value of {quoted(name)}", codes_of(text, alone), _UNITS, name))
+    proposed += _stems(data.ids)
+    if not labels.has_levels:
+        proposed.append(Grouping(_TARGET, labels.codes, _BY_TARGET))
+    seen = set()
+    for grouping in (*proposed, *_runs(labels, everywhere)):
+        first = np.unique(grouping.sets, return_index=True)[1][grouping.sets]
+        if 0 < grouping.sets.max() < len(first) - 1 and first.tobytes() not in seen:
+            seen.add(first.tobytes())
+            yield grouping
+
+
+def _stems(ids: np.ndarray) -> list[Grouping]:
+    """Proposes what IDs have in common without their last parts, or without any one part."""
+    tokens = [re.findall(r"\d+|[^\W\d_]+", name.casefold()) for name in ids.tolist()]
+    longest = min(max(map(len, tokens)), _MOST_TOKENS)
+    stems = [[parts[:count] for parts in tokens] for count in range(1, longest)]
+    stems += [[parts[:-count] or parts for parts in tokens] for count in range(1, min(longest, 4))]
+    stems += [[parts[:place] + parts[place + 1 :] for parts in tokens] for place in range(longest - 1)]
+    groupings = []
+    for stem in stems:
+        sets = codes_of(np.array([" ".join(parts) for parts in stem]))
+        if len(pair := ids[sets == np.bincount(sets).argmax()][:2]) == 2:
+            reason = f"have IDs with one stem, such as {quoted(pair[0])} and {quoted(pair[1])}"
+            groupings.append(Grouping(reason, sets, _UNITS))
+    return groupings
+
+
+def _runs(labels: Labels, scopes: np.ndarray) -> list[Grouping]:
+    """Proposes the runs of one label in each scope, unless a random order would give as many."""
+    order = np.argsort(scopes, kind="stable")
+    inside = np.diff(scopes[order]) == 0
+    goes_on = inside & (np.diff(labels.codes[order]) == 0)
+    cells = codes_of(scopes, labels.codes)
+    by_chance = np.sum((np.bincount(cells)[cells] - 1) / np.bincount(scopes)[scopes])
+    if goes_on.sum() <= by_chance + np.sqrt(by_chance * (1 - by_chance / max(inside.sum(), 1))):
+        return []
+    return [Grouping(_RUNS, np.append(0, np.cumsum(~goes_on))[np.argsort(order)], _UNITS)]

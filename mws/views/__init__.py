@@ -1,0 +1,1 @@
+"""Preprocessings of the inputs, each of which gives a Gram matrix."""
