@@ -28,13 +28,15 @@ setup(
         "numpy>=2.2",
         "optax>=0.2.6",
         # Reading users' files.
+        "brukeropus>=1.4",
         "chardet>=7.8",
-        "clevercsv>=0.8",
         "h5py>=3.11",
         "isal>=1.6",
+        "jcamp>=1.3.2",
         "nibabel>=5.3",
         "python-calamine>=0.12",
         "scipy>=1.13",
+        "spcfile>=0.1",
         # Reports and the command line.
         "jinja2>=3.1",
         "matplotlib>=3.9",
@@ -44,9 +46,11 @@ setup(
         "tqdm>=4.66",
     ],
     extras_require={
+        "h5ad": ["anndata>=0.11"],
         "sklearn": ["scikit-learn>=1.6"],
         "experiments": ["joblib", "nilearn>=0.11", "pandas", "scikit-learn>=1.6"],
         "test": [
+            "anndata>=0.11",
             "flax",
             "nilearn>=0.11",
             "openpyxl",

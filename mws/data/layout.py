@@ -7,7 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from mws.data.images import maps
+from mws.data.tables.names import axis_of
+from mws.data.writing import write_table
 from mws.errors import InputError
+
+_MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 0.001}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -17,7 +22,7 @@ class Layout:
     names: np.ndarray | None = None  # (size,) text: a table's input columns
     axis: np.ndarray | None = None  # (size,) wavelengths, where the names are such numbers
     shape: tuple[int, ...] | None = None  # an image's grid: (x, y, z) or (vertices,)
-    affine: np.ndarray | None = None  # (4, 4) voxels to mm
+    affine: np.ndarray | None = None  # (4, 4) voxels to places, in `unit`
     kept: np.ndarray | None = None  # flat bool over the source's columns or voxels, in C order; None is all
     smooth: float | None = None  # FWHM in mm
     space_code: int = 2  # NIfTI's code for what the affine maps to, such as 4 for MNI; 0 if no side is known
@@ -25,15 +30,21 @@ class Layout:
     cifti: str | None = None  # the XML that describes a CIFTI file's brain models
     structure: str | None = None  # a GIFTI file's anatomical structure
     transposed: bool = False  # the training table had its examples as columns
+    unit: str = "mm"  # or NIfTI's "meter" or "micron"
 
     def __repr__(self) -> str:
         return f"Layout({self.kind}, {self.size} inputs)"
 
     @property
+    def scale(self) -> np.ndarray:
+        """The factors (4, 1) that turn the affine's rows into mm."""
+        return np.array([*[_MILLIMETRES[self.unit]] * 3, 1])[:, None]
+
+    @property
     def placement(self) -> np.ndarray:
-        """The affine (4, 4) that maps and figures use: the files' own, with the sides put right."""
+        """The affine (4, 4) that maps and figures use: the files' own, in mm and with the sides put right."""
         assert self.affine is not None
-        return self.affine * np.array([-1 if self.mirrored else 1, 1, 1, 1])[:, None]
+        return self.affine * self.scale * np.array([-1 if self.mirrored else 1, 1, 1, 1])[:, None]
 
     def keeping(self, keep: np.ndarray) -> "Layout":
         """Returns the layout of the inputs where `keep`, shape (size,), is true."""
@@ -53,9 +64,24 @@ class Layout:
 
     def write_map(self, values: Any, names: Sequence[str], path_stem: str | Path, fill: float = 0.0) -> Path:
         """Writes (k, size) maps, called `names`, in the inputs' own format. Returns the file's path."""
-        from mws.data.maps import write_map
-
-        return write_map(self, np.atleast_2d(values), list(names), Path(path_stem), fill)
+        values, names, stem = np.atleast_2d(values), list(names), Path(path_stem)
+        if values.shape != (len(names), self.size):
+            raise ValueError(f"Expected {len(names)} maps of {self.size} inputs, not shape {values.shape}.")
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        if self.kind == "table":
+            numbers = np.arange(self.size) if self.kept is None else np.flatnonzero(self.kept)
+            heading = "input"
+            while heading in names:
+                heading += "_"
+            inputs = {heading: numbers if self.names is None else self.names}
+            write_table(path := Path(f"{stem}.csv"), inputs | dict(zip(names, values, strict=True)))
+            return path
+        grids = self.to_volume(values.astype(np.float32), fill)
+        if self.kind == "volume":
+            return maps.write_nifti(grids, stem, self.placement / self.scale, self.space_code, self.unit)
+        if self.cifti is not None:
+            return maps.write_cifti(grids, stem, names, self.cifti)
+        return maps.write_gifti(grids, stem, names, self.structure)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """Returns arrays that need no pickle, for `layout_from_arrays`."""
@@ -65,6 +91,13 @@ class Layout:
         if self.cifti is not None:
             arrays["cifti"] = np.frombuffer(self.cifti.encode(), np.uint8)
         return arrays
+
+
+def table_layout(size: int, columns: Any = None, *, transposed: bool = False) -> Layout:
+    if columns is None:
+        return Layout("table", size, transposed=transposed)
+    names = list(map(str, columns))
+    return Layout("table", size, np.array(names, str), axis_of(names), transposed=transposed)
 
 
 def layout_from_arrays(arrays: Mapping[str, np.ndarray]) -> Layout:

@@ -8,6 +8,7 @@ MAX_TEXT_BYTES = 2**30  # a text table or workbook, decompressed
 MAX_TABLE_CELLS = 150_000_000
 MAX_TABLE_SIDE = 5_000_000  # rows or columns
 MAX_LOADED_BYTES = 4 * 2**30  # an array that cannot be streamed: .npz, .mat, CIFTI, GIFTI
+_STREAM = "Save the inputs as .npy, which is streamed from disk, and pass the rest with --labels."
 
 
 def check_shape(examples: int, inputs: int = 1) -> None:
@@ -24,16 +25,12 @@ def check_shape(examples: int, inputs: int = 1) -> None:
 
 def check_bytes(source: object, size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(
-            f"{source} unpacks to more than the limit of {limit / 2**30:.3g} GiB for its format. "
-            "Save the inputs as .npy, which is streamed from disk, and pass the rest with --labels."
-        )
+        raise InputError(f"{source} unpacks to more than its limit of {limit / 2**30:.3g} GiB. {_STREAM}")
 
 
 def check_cells(source: object, rows: int, columns: int) -> None:
     if rows * columns > MAX_TABLE_CELLS or max(rows, columns) > MAX_TABLE_SIDE:
         raise InputError(
             f"{source} has {rows:,} x {columns:,} cells, and the limit for a table is {MAX_TABLE_CELLS:,}, "
-            f"with {MAX_TABLE_SIDE:,} on a side. "
-            "Save the inputs as .npy, which is streamed from disk, and pass the rest with --labels."
+            f"with {MAX_TABLE_SIDE:,} on a side. {_STREAM}"
         )

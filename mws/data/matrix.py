@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from mws.data.dataset import Reading
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing, quoted
 from mws.errors import InputError
@@ -90,19 +91,8 @@ def count_gaps(x: Any) -> np.ndarray:
     return gaps
 
 
-def settle_gaps(
-    x: Any,
-    layout: Layout,
-    place: Callable[[int], str],
-    notes: list[str],
-    *,
-    impute: bool,
-    fixed: bool = False,
-) -> tuple[Any, Layout]:
-    """Leaves out inputs that no example has, unless a model has `fixed` them, and refuses other gaps.
-
-    `place` describes a row, for the error.
-    """
+def settle_gaps(x: Any, layout: Layout, place: Callable[[int], str], job: Reading) -> tuple[Any, Layout]:
+    """Leaves out inputs that no training example has, and refuses other gaps. `place` describes a row."""
     gaps = count_gaps(x)
     if not gaps.any():
         return x, layout
@@ -110,33 +100,31 @@ def settle_gaps(
     for columns, block in column_blocks(select(x, columns=faulty)):
         if np.isinf(block).any():
             row, column = np.argwhere(np.isinf(block))[0]
-            name = _input_name(layout, faulty[columns][column])
+            name = input_name(layout, faulty[columns][column])
             raise InputError(f"{name} is infinite in {place(row)}. Correct the value, or leave it empty.")
-    absent = (gaps == x.shape[0]) & (not fixed)
+    absent = (gaps == x.shape[0]) & (job.model is None)
     if absent.all():
         raise InputError("Every input is missing (NaN) in every example. Check the file, and any mask.")
     gaps[absent] = 0
     if gaps.any():
         total = counted(gaps.sum(), "missing value")
-        if not impute:
+        if not job.options.impute:
             column = int(np.argmax(gaps > 0))
             row = int(np.argmax(np.isnan(x[:, column])))
             raise InputError(
-                f"{_input_name(layout, column)} is missing (empty or NaN) in {place(row)}, which lacks "
+                f"{input_name(layout, column)} is missing (empty or NaN) in {place(row)}, which lacks "
                 f"{counted(np.isnan(x[row]).sum(), 'input')} ({total} in all). Fill the gaps, leave that "
-                "example out, or pass --impute to fill them with training means."
+                "example out, or pass --impute to have them estimated."
             )
-        notes.append(
-            f"{total} in {counted(np.count_nonzero(gaps), 'input')} will be filled with training means."
-        )
+        job.notes.append(f"{total} in {counted(np.count_nonzero(gaps), 'input')} will be estimated.")
     if absent.any():
         which = "" if layout.names is None else f": {listing(layout.names[absent])}"
-        notes.append(f"Left out {counted(absent.sum(), 'input')} missing in every example{which}.")
+        job.notes.append(f"Left out {counted(absent.sum(), 'input')} missing in every example{which}.")
         x, layout = select(x, columns=np.flatnonzero(~absent)), layout.keeping(~absent)
     return x, layout
 
 
-def _input_name(layout: Layout, column: int) -> str:
+def input_name(layout: Layout, column: int) -> str:
     if layout.names is not None:
         return f"Input {quoted(layout.names[column])}"
     source = column if layout.kept is None else np.flatnonzero(layout.kept)[column]

@@ -6,6 +6,8 @@ from typing import Any
 
 from mws.errors import InputError
 
+_DAMAGED = "It may be damaged or cut short: copy or export it again."
+
 
 def quoted(text: object) -> str:
     """Returns a user's text, clipped, with control characters escaped."""
@@ -24,7 +26,7 @@ def counted(count: int | Any, noun: str) -> str:
 
 
 @contextlib.contextmanager
-def decoding(source: object, kind: str) -> Iterator[None]:
+def decoding(source: object, kind: str, remedy: str = _DAMAGED) -> Iterator[None]:
     """Turns whatever a format's library raises on a bad file into an InputError."""
     try:
         yield
@@ -34,7 +36,4 @@ def decoding(source: object, kind: str) -> Iterator[None]:
         raise InputError(f"Cannot open {source}: {error.strerror or error}. Check the path.") from error
     except Exception as error:  # the libraries share no base class
         cause = " ".join(str(error).split())[:160] or type(error).__name__
-        raise InputError(
-            f"Cannot read {source} as {kind} ({cause}). It may be damaged or cut short: copy or export it "
-            "again."
-        ) from error
+        raise InputError(f"Cannot read {source} as {kind} ({cause}). {remedy}") from error

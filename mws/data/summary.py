@@ -39,7 +39,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "notes": list(dataset.notes),
     }
     if (y := dataset.y) is not None:
-        labels, counts = np.unique(y, return_counts=True)
+        labels, counts = np.unique(y[y == y] if y.ndim == 2 else y, return_counts=True)
         if y.ndim == 1 and (y.dtype.kind in "Ub" or len(labels) <= _MOST_NUMERIC_CLASSES):
             summary["classes"] = dict(zip(map(str, labels.tolist()), counts.tolist(), strict=True))
         else:
@@ -73,10 +73,8 @@ def format_summary(summary: dict[str, Any]) -> str:
     if groups := summary["groups"]:
         sizes = " to ".join(map(str, sorted({groups["smallest"], groups["largest"]})))
         rows.append(("Groups", f"{groups['count']} in {quoted(groups['name'])}, of size {sizes}"))
-    else:
-        rows.append(("Groups", "none given"))
     if summary["confounds"]:
-        kinds = {name: counted(count, "level") for name, count in summary["confound_levels"].items()}
+        kinds = {name: counted(count, "level") for name, count in summary.get("confound_levels", {}).items()}
         shown = [f"{quoted(name)} ({kinds.get(name, 'linear')})" for name in summary["confounds"]]
         rows.append(("Confounds", ", ".join(shown)))
     copies = summary["duplicates"]

@@ -191,6 +191,6 @@ def test_imports_stay_light(write, spectra):
     code = (
         "import sys, mws.data.options; assert 'numpy' not in sys.modules; import mws.data.summary;"
         f"mws.data.summary.describe(mws.data.read({str(write(spectra))!r}));"
-        "assert not {'jax', 'nibabel', 'scipy', 'h5py', 'pandas'} & set(sys.modules)"
+        "assert not {'jax', 'nibabel', 'scipy', 'h5py', 'pandas', 'anndata', 'jcamp', 'chardet'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

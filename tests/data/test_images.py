@@ -177,3 +177,107 @@ def test_gifti_round_trip(x, tmp_path):
     np.testing.assert_allclose(nibabel.load(path).agg_data(), x[:2], rtol=1e-6)
     with pytest.raises(InputError, match="CortexRight"):
         align(image("CortexRight"), layout)
+
+
+@pytest.mark.parametrize(("levels", "kind"), [([0, 1, 2], "an atlas"), ([0, 0.2, 0.9], "a probability map")])
+def test_the_note_says_what_a_mask_held(study, save, volumes, levels, kind):
+    mask = np.resize(levels, volumes.shape[1:])
+    data = read(study(volumes), mask=save(mask, "mask.nii"))
+    np.testing.assert_array_equal(data.x, volumes[:, mask > 0])
+    assert f"2 different values from {levels[1]} to {levels[2]}, as {kind} does" in " ".join(data.notes)
+
+
+def test_every_file_that_was_read_is_recorded(write, volumes, tmp_path):
+    for name, volume in zip(("a", "b", "mask"), volumes, strict=False):
+        nibabel.Nifti1Pair(volume, AFFINE).to_filename(tmp_path / f"{name}.img")
+    data = read(write([["file", "y"], ["a.img", 1], ["b.img", 2]]), mask=tmp_path / "mask.img")
+    assert set(data.files) == {str(path.resolve()) for path in tmp_path.iterdir()}
+
+
+def save_surface(path, values, structure=None):
+    values = np.asarray(values, np.float32)
+    if path.suffix == ".mgh":
+        return nibabel.MGHImage(values[:, None, None], np.eye(4)).to_filename(path)
+    meta = gifti.GiftiMetaData({"AnatomicalStructurePrimary": structure} if structure else {})
+    return gifti.GiftiImage(darrays=[gifti.GiftiDataArray(values)], meta=meta).to_filename(path)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "sides"),
+    [
+        ("sub-{}_hemi-{}.func.gii", "LR"),
+        ("{1}.sub-{0}.mgh", ("lh", "rh")),
+        ("sub-{}_{}.gii", ("left", "right")),
+    ],
+)
+def test_two_hemispheres_are_one_example(write, x, tmp_path, pattern, sides):
+    x = x[:8].astype(np.float32)
+    files = [[pattern.format(i, side) for side in sides] for i in range(8)]
+    for (left, right), row in zip(files, x, strict=True):
+        save_surface(tmp_path / left, row[:6])
+        save_surface(tmp_path / right, row[6:])
+    sheet = write([["id", "y"], *([f"sub-{i}", i] for i in range(7, -1, -1))])
+    long = write([["file", "y"], *([name, i] for i in range(8) for name in files[i])], "long.csv")
+    wide = write([["a", "b", "y"], *([*files[i], i] for i in range(8))], "wide.csv")
+    for data in (read(tmp_path, labels=sheet, target="y"), read(long, target="y"), read(wide, target="y")):
+        np.testing.assert_array_equal(data.x, x)
+        assert data.y.tolist() == list(range(8)) and len(data.files) == 17
+    np.testing.assert_array_equal(read_new(tmp_path, data.layout).x, x)
+    (tmp_path / files[3][1]).unlink()
+    with pytest.raises(InputError, match="lacks its other hemisphere"):
+        read(tmp_path)
+    image = nibabel.load(data.layout.write_map(x[0], ["a"], tmp_path / "map"))
+    assert [part[1] for part in image.header.get_axis(1).iter_structures()] == [slice(0, 6), slice(6, None)]
+
+
+def test_tasks_called_left_and_right_are_no_hemispheres(x, tmp_path):
+    for task, row in zip(("left", "right"), x, strict=False):
+        save_surface(tmp_path / f"task-{task}.func.gii", row, "CortexLeft")
+    assert read(tmp_path).x.shape == (2, 10)
+
+
+def test_a_node_index_places_the_values(x, tmp_path):
+    nodes = np.arange(10, dtype=np.int32)[::-1] * 2
+    arrays = [
+        gifti.GiftiDataArray(nodes, "NIFTI_INTENT_NODE_INDEX"),
+        *map(gifti.GiftiDataArray, x.astype("f4")),
+    ]
+    gifti.GiftiImage(darrays=arrays).to_filename(tmp_path / "a.gii")
+    data = read(tmp_path / "a.gii")
+    np.testing.assert_array_equal(data.layout.to_volume(data.x)[:, nodes], x.astype("f4"))
+
+
+def test_a_surface_in_an_mgh_file_is_not_smoothed_along_its_vertex_numbers(x, tmp_path):
+    save_surface(tmp_path / "a.mgh", x[0])
+    with pytest.raises(InputError, match="--smooth needs volumes"):
+        read(tmp_path / "a.mgh", smooth=4)
+
+
+@pytest.mark.parametrize(("unit", "scale"), [("micron", 1000), ("meter", 0.001)])
+def test_units_are_honoured(volumes, save, tmp_path, unit, scale):
+    series, affine = np.moveaxis(volumes, 0, -1), np.diag([scale] * 3 + [1]) @ AFFINE
+    image = nibabel.Nifti1Image(series, affine)
+    image.header.set_xyzt_units(unit)
+    data = from_arrays(image, smooth=5, mask=save(np.ones(series.shape[:3]), "mask.nii"))
+    np.testing.assert_allclose(data.x, read(save(series, "mm.nii"), smooth=5).x, atol=1e-6)
+    np.testing.assert_allclose(data.layout.placement, AFFINE)
+    written = nibabel.load(
+        layout_from_arrays(data.layout.to_arrays()).write_map(data.x[0], "a", tmp_path / "a")
+    )
+    assert written.header.get_xyzt_units()[0] == unit and np.allclose(written.affine, affine)
+
+
+def test_bzip2(volumes, save):
+    path = save(np.moveaxis(volumes, 0, -1), "a.nii.bz2")
+    np.testing.assert_array_equal(read(path).x, volumes.reshape(6, -1))
+
+
+@pytest.mark.parametrize(("sform", "qform", "code"), [(0, 4, 4), (2, 4, 4), (3, 1, 3), (0, 0, 0)])
+def test_maps_keep_the_code_of_their_space(volumes, tmp_path, sform, qform, code):
+    image = nibabel.Nifti1Image(volumes[0], None)
+    image.set_qform(AFFINE, qform)
+    image.set_sform(AFFINE, sform)
+    image.to_filename(tmp_path / "a.nii")
+    data = read(tmp_path / "a.nii")
+    header = nibabel.load(data.layout.write_map(data.x, ["a"], tmp_path / "map")).header
+    assert (header["sform_code"], header["qform_code"]) == (code, code)

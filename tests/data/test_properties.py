@@ -29,7 +29,7 @@ def spelled_table(rng, folder):
         else [classes[i % 2] for i in range(examples)]
     )
     ids = [pick("s{}", "Müller {}", "lot;{}").format(i) for i in range(examples)]
-    names = [pick("{}", "X{}", "{} nm", "gene_{}")] * inputs
+    names = [pick("{}", "X{}", "{} nm", "wl_{}")] * inputs
     rows = [["Sample ID", pick("target", " Target ", "TARGET"), "water"]]
     rows[0] += [name.format(900 + 2 * i) for i, name in enumerate(names)]
     rows += [[ids[i], y[i], round(rng.normal(), 2), *x[i].tolist()] for i in range(examples)]

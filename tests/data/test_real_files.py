@@ -19,6 +19,10 @@ from mws.data import read
         ("colon.mat", {"target": "Y"}, (62, 2000)),
         ("Words_1.nii", {}, (1, 153594 - 103338)),
         ("Conte69.MyelinAndCorrThickness.6k_fs_LR.dscalar.nii", {}, (2, 10846)),
+        ("BF_lo_01_soil_cal.1", {}, (1, 1716)),
+        ("nir.spc", {}, (20, 700)),
+        ("nist_ethanol_nist_ir.jdx", {}, (1, 2733)),
+        ("PE1800.DX", {}, (1, 3301)),
         ("task.func.gii", {}, (10, 642)),
         ("../images/haxby_slice/table.csv", {"images": "bold.nii.gz", "where": "target!=rest"}, (864, 530)),
     ],
@@ -35,6 +39,20 @@ def test_shapes(name, options, shape, real_data, monkeypatch):
 def test_files_with_nothing_to_learn_from(name, message, real_data):
     with pytest.raises(InputError, match=message):
         read(real_data / "files" / name)
+
+
+def test_opus_files_give_their_result_and_join_by_name(real_data, tmp_path, write):
+    whole = (real_data / "files" / "BF_lo_01_soil_cal.1").read_bytes()
+    (folder := tmp_path / "opus").mkdir()
+    for name in ("1.0", "1.1", "2.0", "2.1"):  # the extension counts the repeats
+        (folder / name).write_bytes(whole)
+    data = read(folder, labels=write([["id", "clay"], [2, 30.5], [1, 10.5]]), target="clay")
+    assert data.y.tolist() == [10.5, 10.5, 30.5, 30.5] and "hold absorbance" in " ".join(data.notes)
+    assert data.x[0].astype("<f4").tobytes() in whole
+    np.testing.assert_allclose(data.layout.axis[[0, -1]], [3997.4, 499.7], atol=0.05)
+    (folder / "2.1").write_bytes(whole[:9000])
+    with pytest.raises(InputError, match=r"2\.1 as a spectrum in OPUS"):
+        read(folder)
 
 
 def test_analyze_scale_factors(real_data):

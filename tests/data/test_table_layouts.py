@@ -212,3 +212,30 @@ def test_gene_names_may_stand_after_the_samples(write, x):
     data = read(write([[*ids, "gene"], *([*x[:, i], GENES[i]] for i in range(10))]), transpose=True)
     np.testing.assert_array_equal(data.x, x)
     assert (data.layout.names.tolist(), data.ids.tolist()) == (GENES, ids)
+
+
+def test_a_short_row_of_roles_under_a_row_of_types(write, x):
+    rows = [["kind", *range(900, 920, 2)], ["d", *"c" * 10], "class"]
+    data = read(write([*rows, *(["ab"[i % 2], *row] for i, row in enumerate(x))]), target="kind")
+    np.testing.assert_array_equal(data.x, x)
+    assert data.y.tolist() == [*"ab"] * 6
+
+
+def test_a_windows_code_page_is_read_and_reported(write, spectra):
+    spectra[0][1] = "µg"
+    path = write(spectra)
+    path.write_bytes(path.read_text("utf-8").encode("cp1252"))
+    data = read(path, target="µg")
+    assert data.target_names == ("µg",) and "cp1252" in notes(data)
+
+
+def test_a_text_table_that_is_called_a_workbook(write, spectra, x):
+    np.testing.assert_array_equal(read(write(spectra, "export.xls", "\t"), target="octane").x, x)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+@pytest.mark.parametrize("other", [",", ";", "|", " "])
+def test_other_separators_inside_cells(write, spectra, x, separator, other):
+    for row in spectra[1:]:
+        row[0] += f"{other}7" * 30 * (other != separator)
+    np.testing.assert_array_equal(read(write(spectra, separator=separator), target="octane").x, x)

@@ -1,4 +1,4 @@
-"""Which columns are inputs, and what a cell means."""
+"""Choosing rows and columns by flags, and what a cell means."""
 
 import numpy as np
 import pytest
@@ -12,46 +12,6 @@ OCTANE = [80.5 + i * 7 % 12 for i in range(12)]
 
 def notes(data):
     return " ".join(data.notes)
-
-
-def test_only_the_wavelengths_are_inputs(write, x):
-    header = ["", "n", "moisture", *range(900, 920, 2), "fat", "protein 2", "pH"]
-    rows = [[i, 100 + i * i, 3.5 * i, *row, OCTANE[i], i % 5, 7 - i / 9] for i, row in enumerate(x)]
-    data = read(write([header, *rows]), target="fat")
-    np.testing.assert_array_equal(data.x, x)
-    np.testing.assert_array_equal(data.layout.axis, range(900, 920, 2))
-    assert data.ignored == ("n", "moisture", "protein 2", "pH")
-
-
-@pytest.mark.parametrize(
-    "pattern", ["X{}", "{} nm", "nm_{}", "V{}", "gene_{}", "{}.5", "NIR.{}.nm", "A{}", "{}_at"]
-)
-def test_a_numbered_series_is_told_from_other_measurements(write, x, pattern):
-    header = ["y", "water", "CO2", *(pattern.format(900 + 2 * i) for i in range(10)), "y2"]
-    rows = [[OCTANE[i], i * i / 3, i % 5, *row, i % 7] for i, row in enumerate(x)]
-    np.testing.assert_array_equal(read(write([header, *rows]), target="y").x, x)
-
-
-def test_genes_by_symbol_shed_counters_covariates_and_class_codes(write, x):
-    header = ["Unnamed: 0", "Age", "survival_months", "TYPE", *GENES, "diagnosis", "batch"]
-    rows = [[i, 40 + i * i, i * 1.5, i % 2 + 0.5, *row, "ab"[i % 2], i // 4] for i, row in enumerate(x)]
-    data = read(write([header, *rows]), target="diagnosis")
-    assert data.layout.names.tolist() == GENES
-    assert "'TYPE': the target in another form" in notes(data)
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["KRT1", "KRT5", "KRT8", "KRT14", "KRT17", "KRT18", "TP53", "EGFR", "MYC", "CD4"],
-        [f"{i}_{kind}" for i, kind in enumerate(["at", "s_at", "at", "x_at"] * 2 + ["s_at", "at"])],
-        [f"{channel}_{i}" for channel in ("Fz", "Cz") for i in range(5)],
-        [*"abcdefghij"],
-    ],
-)
-def test_inputs_of_several_families_are_all_kept(write, x, names):
-    rows = [[OCTANE[i], *row] for i, row in enumerate(x)]
-    np.testing.assert_array_equal(read(write([["y", *names], *rows]), target="y").x, x)
 
 
 @pytest.mark.parametrize(
@@ -185,26 +145,6 @@ def test_closing_statistics_are_no_examples_but_max_alone_is(write, spectra, x):
     closing = [[name, 86, *x.mean(axis=0)] for name in ("Mean", "SD", "CV %", "Min", "Max")]
     np.testing.assert_array_equal(read(write([*spectra, *closing]), target="octane").x, x)
     assert read(write([*spectra, closing[-1]]), target="octane").ids[-1] == "Max"
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        ["hsa-let-7a-5p", "hsa-let-7b-5p", *(f"hsa-miR-{number}-3p" for number in range(100, 108))],
-        [*(f"PC(3{number}:1)" for number in range(8)), "CE(16:0)", "SM(d18:1/16:0)"],
-    ],
-)
-def test_kin_of_a_series_are_inputs(write, x, names):
-    data = read(write([[*names, "Ki67"], *([*row, row[0] / 3] for row in x)]))
-    assert (data.layout.names.tolist(), data.ignored) == (names, ("Ki67",))
-
-
-def test_a_far_larger_property_beside_symbols_is_no_input_but_abundant_inputs_are(write, x):
-    names = ["PSA", *(f"{letter}GFR" for letter in "ABCDEFGHI")]
-    assert read(write([names, *(x + 8) * [9, *[1] * 9]])).ignored == ("PSA",)
-    assert read(write([names, *(x + 8) / np.arange(1, 11)])).ignored == ()
-    x[0, 0] = 1e6  # a slip in one cell
-    assert read(write([names, *x + 8])).ignored == ()
 
 
 def test_a_wavelength_in_full_width_digits_stays_in_its_series(write, spectra, x):

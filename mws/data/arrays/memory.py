@@ -1,20 +1,22 @@
 """A Dataset from what a Python caller already holds in memory."""
 
-import os
+import contextlib
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mws.data import limits
-from mws.data.dataset import Dataset
+from mws.data.dataset import Dataset, Reading
 from mws.data.frames import frame_columns, index_of, is_absent, is_frame, is_image
-from mws.data.layout import Layout
+from mws.data.images.scans import files_of, open_scans, volume_ids
+from mws.data.images.stacking import load_images
+from mws.data.layout import Layout, table_layout
 from mws.data.matrix import LazyMatrix, select, settle_gaps
 from mws.data.messages import counted, listing, quoted
-from mws.data.names import axis_of
 from mws.data.options import ReadOptions
+from mws.data.tables.leaks import check_leaks
+from mws.data.tables.paths import is_path, real_paths, row_numbers
 from mws.errors import InputError
 
 
@@ -33,101 +35,80 @@ def from_arrays(
 
     x is (examples, inputs): an array, a memmap or a frame, all of whose columns are inputs. It may also be
     a nibabel image or a list of images or paths. `confounds` is a dict, a frame or an array of columns.
+    Several targets may have gaps, and an example that has none of them is left out.
     """
-    notes: list[str] = []
-    files = real_paths(mask)
-    if holds_images(x):
-        from mws.data.images import load_images
-        from mws.data.scans import files_of, open_scans, volume_ids
-
-        scans = open_scans(x)
+    job = Reading(ReadOptions(mask=mask, smooth=smooth, left_right=left_right, impute=impute), None, [])
+    scans = open_scans(x) if holds_images(x) else []
+    if scans:
         ids = volume_ids(scans)
-        files += real_paths(*files_of(scans))
-        side = ReadOptions(left_right=left_right).left_right
-        matrix, layout = load_images(
-            scans, None, notes, mask=mask, smooth=smooth, left_right=side, impute=impute
-        )
+    elif mask is not None or smooth or left_right:
+        raise InputError("mask, smooth and left_right apply to images. Pass images, or index the columns.")
     else:
-        if mask is not None or smooth or left_right:
-            raise InputError(
-                "mask, smooth and left_right apply to images. Pass nibabel images, or index the columns of x."
-            )
         matrix = as_matrix(x)
         limits.check_shape(*matrix.shape)
-        index = index_of(x)
-        ids = row_numbers(len(matrix)) if index is None else index
-        layout = table_layout(matrix.shape[1], x.columns if is_frame(x) else None)
-        matrix, layout = settle_gaps(matrix, layout, row_of_x, notes, impute=impute)
+        ids = row_numbers(len(matrix)) if (index := index_of(x)) is None else index
     by_name = confounds if isinstance(confounds, Mapping) else {}
     paired = {"y": y, "groups": groups, "confounds": confounds}
     for name, labels in (paired | {f"confounds[{name!r}]": v for name, v in by_name.items()}).items():
         _check_same_order(x, labels, name)
-    targets = None if y is None else label_array(y, "y", len(ids), several=True)
+    targets = None if y is None else label_array(y, "y", len(ids), several=True, gaps=True)
     target_names = () if targets is None else _column_names(y, targets, "target")
+    rows = np.arange(len(ids))
+    if targets is not None and targets.ndim == 2 and (empty := np.isnan(targets).all(axis=1)).any():
+        job.notes.append(f"Left out {counted(empty.sum(), 'example')} with no target: {listing(ids[empty])}.")
+        rows, targets = rows[~empty], targets[~empty]
+    if scans:
+        matrix, layout = load_images(scans, rows, job)
+    else:
+        layout = table_layout(matrix.shape[1], x.columns if is_frame(x) else None)
+        matrix, layout = settle_gaps(select(matrix, rows), layout, lambda row: row_of_x(rows[row]), job)
     _check_target_is_no_input(matrix, layout, targets, target_names)
     return Dataset(
         x=matrix,
         y=targets,
-        groups=None if groups is None else label_array(groups, "groups", len(ids)),
-        ids=ids,
+        groups=None if groups is None else label_array(groups, "groups", len(ids))[rows],
+        ids=ids[rows],
         layout=layout,
-        confounds=_confounds(confounds, len(ids)),
+        confounds={name: values[rows] for name, values in _confounds(confounds, len(ids)).items()},
         target_names=target_names,
         group_name=None if groups is None else str(getattr(groups, "name", None) or "group"),
-        notes=tuple(notes),
+        notes=tuple(job.notes),
         impute=impute,
-        files=files,
-    )
-
-
-def real_paths(*sources: Any) -> tuple[str, ...]:
-    """Returns where the files among `sources` are, from any working folder. Arrays and frames have none."""
-    return tuple(
-        os.path.realpath(Path(one).expanduser()) for one in sources if isinstance(one, str | os.PathLike)
+        files=real_paths(*files_of(scans, mask)),
+        findings=check_leaks(matrix, layout, targets, target_names),
     )
 
 
 def labels_for(x: Any, count: int, y: Any = None, *, groups: Any = None, confounds: Any = None) -> Dataset:
     """Checks the labels of the `count` new examples `x`, without their inputs. A Dataset brings its own."""
     if isinstance(x, Dataset):
-        groups, confounds = (
-            x.groups if groups is None else groups,
-            x.confounds if confounds is None else confounds,
-        )
+        groups = x.groups if groups is None else groups
+        confounds = x.confounds if confounds is None else confounds
     placeholder = np.zeros((count, 1))
     if hasattr(x, "iloc") and x.ndim == 2:  # keeps the index, which the labels' own must match
         placeholder = type(x)(placeholder, index=x.index)
-    return from_arrays(
-        placeholder, y, groups=[groups] if np.isscalar(groups) else groups, confounds=confounds
-    )
+    groups = [groups] if np.isscalar(groups) else groups
+    labels = from_arrays(placeholder, y, groups=groups, confounds=confounds)
+    if len(labels.ids) < count:
+        raise InputError("Some of the new examples have none of the targets. Leave them out.")
+    return labels
 
 
 def holds_images(x: Any) -> bool:
+    """Whether x is an image, or a list of images or of any paths."""
     first = x[0] if isinstance(x, list | tuple) and x else None
-    return is_image(x) or is_image(first) or isinstance(first, str) or hasattr(first, "__fspath__")
-
-
-def row_numbers(count: int) -> np.ndarray:
-    """Returns the IDs of examples that have none: their positions, from 1."""
-    return np.array([str(number) for number in range(1, count + 1)], str)
+    return is_image(x) or is_image(first) or is_path(first)
 
 
 def row_of_x(row: int) -> str:
     return f"row {row} (from 0) of x"
 
 
-def table_layout(size: int, columns: Any = None, *, transposed: bool = False) -> Layout:
-    if columns is None:
-        return Layout("table", size, transposed=transposed)
-    names = list(map(str, columns))
-    return Layout("table", size, np.array(names, str), axis_of(names), transposed=transposed)
-
-
 def as_matrix(x: Any, *, one_example: bool = False) -> Any:
     """Returns x as (examples, inputs) floats. A large array is not copied."""
     if isinstance(x, LazyMatrix):
         return x
-    if isinstance(x, str) or hasattr(x, "__fspath__"):
+    if is_path(x):
         raise InputError(f"x is the path {quoted(x)}. Read the file first, with mws.read.")
     if hasattr(x, "toarray"):
         limits.check_bytes("The sparse matrix", 8 * int(np.prod(x.shape)), limits.MAX_LOADED_BYTES)
@@ -152,8 +133,8 @@ def as_matrix(x: Any, *, one_example: bool = False) -> Any:
     return select(values)
 
 
-def label_array(labels: Any, name: str, examples: int, *, several: bool = False) -> np.ndarray:
-    """Returns (examples,) text, bool, int or float; or (examples, targets) numbers if `several`."""
+def label_array(labels: Any, name: str, examples: int, several: bool = False, gaps: bool = False) -> Any:
+    """Returns (examples,) text, bool, int or float; or (examples, targets) numbers, with `gaps` as NaN."""
     try:
         values = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
         if values.dtype == object and any(np.ndim(value) for value in values.flat):
@@ -163,9 +144,7 @@ def label_array(labels: Any, name: str, examples: int, *, several: bool = False)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if not 1 <= values.ndim <= 1 + several or values.dtype.kind == "c":
-        raise InputError(
-            f"{name} must have one real value or label for each example, not shape {values.shape}."
-        )
+        raise InputError(f"{name} must have one real value or label an example, not shape {values.shape}.")
     if len(values) != examples:
         raise InputError(
             f"There are {counted(examples, 'example')} but {counted(len(values), 'value')} in {name}. "
@@ -176,6 +155,10 @@ def label_array(labels: Any, name: str, examples: int, *, several: bool = False)
     absent = is_absent(values)
     if isinstance(labels, np.ndarray) and hasattr(labels, "mask"):
         absent = absent | np.ma.getmaskarray(labels).reshape(values.shape)
+    if gaps and values.ndim == 2 and absent.any() and not absent.all(axis=0).any():
+        with contextlib.suppress(ValueError):  # text is refused below
+            if values.dtype.kind != "f" or not np.isinf(values).any():
+                return np.where(absent, np.nan, values.astype(object)).astype(float)
     if absent.any():
         raise InputError(
             f"{name} is missing (NaN, infinite, masked or empty) in row {np.argwhere(absent)[0, 0]} "
@@ -208,10 +191,7 @@ def _confounds(confounds: Any, examples: int) -> dict[str, np.ndarray]:
         values = label_array(confounds, "confounds", examples, several=True)
         names = _column_names(confounds, values, "confound")
         confounds = dict(zip(names, values.reshape(examples, -1).T, strict=True))
-    return {
-        str(name): label_array(values, f"confound {quoted(name)}", examples)
-        for name, values in confounds.items()
-    }
+    return {str(n): label_array(values, f"confound {quoted(n)}", examples) for n, values in confounds.items()}
 
 
 def _check_same_order(x: Any, labels: Any, name: str) -> None:
@@ -233,5 +213,5 @@ def _check_target_is_no_input(x: Any, layout: Layout, y: np.ndarray | None, name
     if y is None or layout.names is None or y.dtype.kind == "U":
         return
     for name, values in zip(names, y.reshape(len(y), -1).T, strict=True):
-        if any(np.allclose(x[:, column], values, 1e-6, 0) for column in np.flatnonzero(layout.names == name)):
+        if any(np.allclose(x[:, c], values, 1e-6, 0, True) for c in np.flatnonzero(layout.names == name)):
             raise InputError(f"The target {quoted(name)} is also a column of x. Drop it from x.")

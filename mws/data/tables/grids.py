@@ -1,27 +1,27 @@
 """Text files and workbooks as rows of cells, before any row is taken for a header."""
 
+import collections
 import csv
 import io
 import itertools
-import re
 import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mws.data import limits
-from mws.data.lines import swapped
 from mws.data.messages import decoding, listing, quoted
-from mws.data.names import match
 from mws.data.options import ReadOptions
+from mws.data.tables.cells import Notation, to_number
+from mws.data.tables.lines import swapped
+from mws.data.tables.names import match
 from mws.errors import InputError
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_SEPARATORS = [",", ";", "\t", "|", " "]
-_BREAKS = re.compile(r"[\t\r\n]+")
-# The first dozen fields of a line, whichever separator it has. The dialect detector is slow on more.
-_LINE_START = re.compile("|".join(rf'(?:(?:"[^"]*"|[^"{s}])*+[{s}]){{12}}' for s in (";\t", ",", "|", " ")))
+# Nothing tells other code pages from Windows' Western one in a table's few words, so they need --encoding.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 class Grid(NamedTuple):
@@ -32,8 +32,7 @@ class Grid(NamedTuple):
     unit: str = "line"
 
 
-def read_lines(path: Path, encoding: str | None) -> list[str]:
-    import chardet
+def read_lines(path: Path, encoding: str | None, notes: list[str]) -> list[str]:
     from isal import igzip
 
     with decoding(path, "a text table"), path.open("rb") as file:
@@ -47,12 +46,7 @@ def read_lines(path: Path, encoding: str | None) -> list[str]:
             raw = igzip.decompress(raw)
     if not raw or raw.isspace():
         raise InputError(f"{path} is empty. Export it again.")
-    era = chardet.EncodingEra.MODERN_WEB
-    encoding = encoding or chardet.detect(_telling_bytes(raw), encoding_era=era)["encoding"]
-    if encoding is None:
-        raise InputError(
-            f"{path} is not text, or is damaged. Give a CSV, TSV, .xlsx, .npy, .npz or .mat file, or images."
-        )
+    encoding = encoding or ("ascii" if raw.isascii() else _detected_encoding(path, raw, notes))
     try:
         text = io.TextIOWrapper(io.BytesIO(raw), encoding)
         lines = [_tidied(line) for line in itertools.islice(text, limits.MAX_TABLE_SIDE + 1)]
@@ -69,38 +63,51 @@ def _tidied(line: str) -> str:
     return line if line.isascii() else unicodedata.normalize("NFC", line)
 
 
-def _telling_bytes(raw: bytes) -> bytes:
-    """A table's few words say how it is encoded; megabytes of digits only drown them."""
-    if raw.isascii() or b"\0" in raw[:200]:
-        return raw[:2000]
-    starts = (found.start() for found in itertools.islice(re.finditer(rb"[\x80-\xff][^\t\n\r,;]*", raw), 500))
-    word = re.compile(rb"[^\t\n\r,;]{0,300}")
-    return b" ".join(
-        re.split(rb"[\t\n\r,;]", raw[max(0, start - 30) : start])[-1]
-        + word.findall(raw, start, start + 300)[0]
-        for start in starts
-    )
+def _detected_encoding(path: Path, raw: bytes, notes: list[str]) -> str:
+    import chardet
+
+    if not (encoding := chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw))["encoding"]):
+        raise InputError(
+            f"{path} is not text, or in any other format that is read. Export it as CSV, or give a workbook, "
+            "an array file, images or spectra."
+        )
+    if not encoding.lower().startswith("utf"):
+        notes.append(f"Read {path} as {encoding} (cp1252) text. If its names look garbled, pass --encoding.")
+    return encoding
 
 
-def split_lines(source: str, lines: list[str], separator: str | None = None) -> Grid:
+def split_lines(source: str, lines: list[str], separator: str) -> Grid:
     """Empties `lines` as it goes, so that a large table is not held twice."""
-    separator = separator or _find_separator(lines)
     lines.reverse()
     numbered = enumerate((lines.pop() for _ in range(len(lines))), 1)
     rows = ((number, _cells_of(source, number, line, numbered, separator)) for number, line in numbered)
     return _grid(source, rows, separator, "line")
 
 
-def _find_separator(lines: list[str]) -> str:
-    import clevercsv
+def find_separator(lines: list[str], named: str | None = None) -> str:
+    """Returns the `named` separator or a tab if the rows have one, else the one that splits them most alike."""
+    rows = (line for line in reversed(lines) if line.strip(" ,;\t") and not line.startswith("```"))
+    last = list(itertools.islice(rows, 7))  # the first lines may be titles
+    last = [line for line in last if not line.startswith("#")] or last
+    sample = ["q".join(line.split('"')[::2]) if '"' in line else line for line in (*last, *lines[:3])]
 
-    # The last lines are data, where the first may be titles.
-    skipped = ("```",) if lines and lines[len(lines) // 2].startswith("#") else ("```", "#")
-    data = (line for line in reversed(lines) if line.strip(" ,;\t") and not line.startswith(skipped))
-    clipped = (re.sub(" +", " ", line[:2000].strip(" ")) for line in itertools.islice(data, 12))
-    sample = [found[0][:-1] if (found := _LINE_START.match(line)) else line for line in clipped]
-    dialect = clevercsv.Detector().detect("\n".join(reversed(sample)), delimiters=_SEPARATORS)
-    return dialect.delimiter if dialect and dialect.delimiter else "\t"
+    def merit(separator: str) -> tuple[bool, int, float]:
+        counts = [len(line.split()) if separator == " " else line.count(separator) for line in sample]
+        cells = [cell for cell in sample[0][:500].split(separator) if cell.strip()] or [""]
+        numbers = np.mean(
+            [any(to_number(cell, Notation(mark)) is not None for mark in ".,") for cell in cells]
+        )
+        agreeing = collections.Counter(count for count in counts if count).most_common(1)[0][1]
+        return separator != " " or bool(numbers > 0.5), agreeing, float(numbers)
+
+    present = [
+        separator
+        for separator in (named or "\t", *"\t;,| ")
+        if sum(separator in line.strip(" ") for line in sample[: len(last)]) > len(last) / 2
+    ]
+    if len(present) < 2 or present[0] in (named, "\t"):
+        return present[0] if present else named or "\t"
+    return max(present, key=merit)
 
 
 def _cells_of(
@@ -128,7 +135,7 @@ def _unclosed(source: str, number: int) -> Iterator[str]:
 def _joined(cells: list[str]) -> str:
     line = "\t".join(cells)
     if line.count("\t") >= len(cells) or "\n" in line or "\r" in line:
-        line = "\t".join(_BREAKS.sub(" ", cell) for cell in cells)
+        line = "\t".join(" ".join(cell.split()) for cell in cells)
     return line
 
 
@@ -159,16 +166,9 @@ def read_sheets(path: Path, options: ReadOptions) -> list[tuple[str, Grid]]:
         ]
         if options.sheet:
             names = [_chosen_sheet(path, book.sheet_names, options.sheet)]
-        grids = [
-            (
-                name,
-                _sheet_grid(
-                    f"{path}, sheet {quoted(name)}",
-                    book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods"),
-                ),
-            )
-            for name in names
-        ]
+        merged = path.suffix.lower() != ".ods"
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=merged) for name in names}
+        grids = [(name, _sheet_grid(f"{path}, sheet {quoted(name)}", sheets[name])) for name in names]
     if not (grids := [(name, grid) for name, grid in grids if grid.lines]):
         raise InputError(f"{path} has nothing in {listing(names)}. Choose another sheet with --sheet.")
     return grids

@@ -1,12 +1,12 @@
-"""GEO series matrices: probes as rows, with each sample's labels in the lines above the table."""
+"""Genomics' own text formats: GEO series matrices, which hold their samples' labels, and CLS files."""
 
 import dataclasses
 
 import numpy as np
 
-from mws.data.grids import Grid, split_lines
-from mws.data.header import table_from_grid
-from mws.data.table import Table, table_from_columns
+from mws.data.tables.grids import Grid, split_lines
+from mws.data.tables.header import table_from_grid
+from mws.data.tables.table import Table, table_from_columns
 from mws.errors import InputError
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
@@ -14,6 +14,20 @@ _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 def is_series_matrix(lines: list[str]) -> bool:
     return bool(lines) and lines[0][:20].lstrip('"').lower().startswith(("!series_", "!sample_"))
+
+
+def read_classes(source: str, lines: list[str]) -> Table:
+    """Reads a CLS file: its counts, its classes' names, and each sample's class by name or from 0."""
+    parts = [line.replace("#", " ").split() for line in lines if line.strip()]
+    if len(parts) < 3:
+        raise InputError(f"{source} lacks the three lines of a CLS file. Give the labels as a CSV.")
+    names, cells = parts[1], [cell for line in parts[2:] for cell in line]
+    if parts[0] != ["numeric"] and not set(cells) <= set(names):
+        codes = list(dict.fromkeys(cells))  # other codes take the names in order of appearance
+        codes = sorted(codes, key=int) if set(codes) == set(map(str, range(len(codes)))) else codes
+        cells = [dict(zip(codes, names, strict=False)).get(cell, cell) for cell in cells]
+    table = table_from_columns(source, [("class", cells)], len(cells))
+    return dataclasses.replace(table, headed=False, originals={})
 
 
 def read_series_matrix(source: str, lines: list[str]) -> tuple[Table | None, Table]:

@@ -1,10 +1,6 @@
 """Image files: their grids, and their volumes one at a time."""
 
 import dataclasses
-import glob
-import io
-import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,13 +9,15 @@ import numpy as np
 
 from mws.data import limits
 from mws.data.frames import is_image
+from mws.data.images.surfaces import both_hemispheres, cifti_xml, gifti_maps, hemisphere_pairs, same_brain
 from mws.data.layout import Layout
 from mws.data.matrix import float_type
 from mws.data.messages import decoding
+from mws.data.tables.paths import expand, file_ids, is_image_path, is_path
 from mws.errors import InputError
 
-IMAGE_SUFFIX = re.compile(r"\.(nii|img|hdr|gii|mgh|mgz)(\.gz)?$", re.I)
 _AFFINE_TOLERANCE_MM = 0.01
+_UNITS = {1: "meter", 3: "micron"}
 _ALIGNED = 2  # NIfTI's code for a space that has sides, but no name
 
 
@@ -32,33 +30,32 @@ class Scan:
     grid: Layout
     count: int  # volumes or maps
     dtype: np.dtype
+    hemispheres: tuple["Scan", ...] = ()  # the left and the right, where each has a file of its own
 
     def volumes(self, wanted: Sequence[int]) -> Iterator[np.ndarray]:
         """Yields the wanted volumes, in rising order, scaled and flat in Fortran order."""
         with decoding(self.name, "an image"):
-            if hasattr(self.image, "darrays"):
-                maps = [row for array in self.image.darrays for row in np.atleast_2d(array.data.T)]
-            elif self.grid.kind == "surface":
-                maps = list(np.asarray(self.image.dataobj))
-            elif type(self.image.dataobj).__name__ == "ArrayProxy" and isinstance(
-                self.image.dataobj.file_like, str
-            ):
+            if self.hemispheres:
+                maps = np.hstack([list(side.volumes(range(self.count))) for side in self.hemispheres])
+            elif hasattr(self.image, "darrays"):
+                maps = gifti_maps(self.name, self.image)
+            elif self.grid.cifti:
+                maps = np.asarray(self.image.dataobj)
+            elif type(self.image.dataobj).__name__ == "ArrayProxy" and is_path(self.image.dataobj.file_like):
                 yield from self._stream(set(wanted))
                 return
             else:
-                data = np.asarray(self.image.dataobj)
-                data = data.reshape(*data.shape[:3], self.count)
-                maps = [data[..., index] for index in range(self.count)]
-            yield from (maps[index].ravel(order="F") for index in wanted)
+                maps = np.asarray(self.image.dataobj).reshape(-1, self.count, order="F").T
+            yield from (maps[index] for index in wanted)
 
     def _stream(self, wanted: set[int]) -> Iterator[np.ndarray]:
         """One pass through isal, which inflates twice as fast as nibabel's gzip and frees the GIL."""
         from isal import igzip
+        from nibabel.openers import ImageOpener
 
         proxy = self.image.dataobj
-        zipped = proxy.file_like.lower().endswith((".gz", ".mgz"))
         size = self.grid.size * proxy.dtype.itemsize
-        opener: Any = igzip.open if zipped else io.open
+        opener: Any = igzip.open if str(proxy.file_like).lower().endswith((".gz", ".mgz")) else ImageOpener
         with opener(proxy.file_like, "rb") as file:
             file.seek(proxy.offset)
             for index in range(self.count):
@@ -71,50 +68,44 @@ class Scan:
             file.read(2**20)  # gzip checks its CRC only at the end
 
 
-def is_image_path(path: Any) -> bool:
-    return isinstance(path, str | os.PathLike) and bool(IMAGE_SUFFIX.search(str(path).strip()))
-
-
-def expand(pattern: str | os.PathLike[str]) -> list[Path]:
-    """Returns the file itself, a folder's images, or a glob's matches, with scan2 before scan10."""
-    path = Path(pattern).expanduser()
-    if path.is_dir():
-        paths = [entry for entry in path.iterdir() if is_image_path(entry) and not entry.name.startswith(".")]
-    elif path.exists() or not re.search(r"[*?\[]", str(path)):
-        return [path]
-    else:
-        paths = [Path(found) for found in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    if not paths:
-        raise InputError(f"No files match {pattern}. Check the folder and the pattern.")
-    present = set(paths)
-    # Analyze keeps one image in two files, and SPM adds a third.
-    paths = [
-        entry
-        for entry in paths
-        if entry.suffix not in (".hdr", ".mat") or entry.with_suffix(".img") not in present
-    ]
-    return sorted(paths, key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(entry)))
-
-
-def open_scans(sources: Any) -> list[Scan]:
-    """Opens one or several nibabel images, paths, folders or globs."""
+def open_scans(sources: Any, noun: str = "image") -> list[Scan]:
+    """Opens one or several nibabel images, paths, folders or globs. Two hemispheres make one scan."""
     sources = sources if isinstance(sources, list | tuple) else [sources]
     sources = [found for source in sources for found in ([source] if is_image(source) else expand(source))]
-    if len(sources) > limits.MAX_EXAMPLES:
-        limits.check_shape(len(sources))
-    return [open_scan(source, f"image {number + 1}") for number, source in enumerate(sources)]
+    limits.check_shape(len(sources))
+    scans = [_open_scan(source, f"{noun} {number + 1}") for number, source in enumerate(sources)]
+    # Files of one stated structure are no hemispheres, even if their tasks are called left and right.
+    stated = {scan.grid.structure for scan in scans}
+    if any(scan.grid.kind == "volume" for scan in scans) or (len(stated) == 1 and None not in stated):
+        return scans
+    return [_joined(scans[a], scans[b]) for a, b in hemisphere_pairs([scan.name for scan in scans])] or scans
 
 
-def open_scan(source: Any, default_name: str = "the image") -> Scan:
+def _joined(left: Scan, right: Scan) -> Scan:
+    if left.count != right.count or left.grid.structure == "CortexRight":
+        raise InputError(f"{left.name} and {right.name} are not a left and a right side. Give one side.")
+    size = left.grid.size + right.grid.size
+    grid = Layout("surface", size, shape=(size,), cifti=both_hemispheres(left.grid.size, right.grid.size))
+    return Scan(left.name, None, grid, left.count, np.result_type(left.dtype, right.dtype), (left, right))
+
+
+def _open_scan(source: Any, default_name: str) -> Scan:
     import nibabel
 
     name = str((source.get_filename() or default_name) if is_image(source) else source)
+    if not is_image(source) and not is_image_path(source):
+        raise InputError(f"{name} is not named as an image. Give a NIfTI, Analyze, MGH, CIFTI or GIFTI file.")
     with decoding(name, "an image"):
         if not is_image(source) and name.lower().endswith((".gii", ".gii.gz")):
             limits.check_bytes(name, Path(name).stat().st_size, limits.MAX_LOADED_BYTES)
         image: Any = source if is_image(source) else nibabel.load(name)
+        if not image.get_filename() and not is_image(source):
+            image.file_map["image"].filename = name  # nibabel forgets a GIFTI file's name
         if hasattr(image, "darrays"):
-            grid, count, dtype = _gifti_grid(name, image)
+            maps = gifti_maps(name, image)
+            (count, size), dtype = maps.shape, maps.dtype
+            structure = {**image.darrays[0].meta, **image.meta}.get("AnatomicalStructurePrimary")
+            grid = Layout("surface", size, shape=(size,), structure=structure)
         else:
             grid, count = (_cifti_grid if hasattr(image, "nifti_header") else _volume_grid)(name, image)
             dtype = image.dataobj.dtype
@@ -135,16 +126,22 @@ def _volume_grid(name: str, image: Any) -> tuple[Layout, int]:
     affine = np.array(image.header.get_best_affine() if image.affine is None else image.affine, float)
     if not np.isfinite(affine).all():
         raise ValueError("its affine is not finite")
-    size = shape[0] * shape[1] * shape[2]
-    grid = Layout("volume", size, shape=shape, affine=affine, space_code=_space_code(image, affine))
-    return grid, extra[0] if extra else 1
+    size, count = shape[0] * shape[1] * shape[2], extra[0] if extra else 1
+    # FreeSurfer stores a mesh's values in a row, which it folds where that is too long for the format.
+    if shape[1] == 1 and (shape[0] > 2000 or (shape[2] == 1 and "goodRASFlag" in image.header)):
+        return Layout("surface", size, shape=(size,)), count
+    code, unit = _space_code(image, affine), _UNITS.get(int(image.header.get("xyzt_units", 0)) % 8, "mm")
+    return Layout("volume", size, shape=shape, affine=affine, space_code=code, unit=unit), count
 
 
 def _space_code(image: Any, affine: np.ndarray) -> int:
     """Returns NIfTI's code for the space, which is 0 where the affine is only nibabel's guess."""
     fields = image.header.keys()
     if "sform_code" in fields:
-        return int(image.header["sform_code"] or image.header["qform_code"])
+        sform, qform = int(image.header["sform_code"]), int(image.header["qform_code"])
+        # nibabel writes an sform of code 2 by default, beside a qform that may name the space.
+        named = sform <= _ALIGNED < qform and np.allclose(image.header.get_qform(), affine, atol=1e-3)
+        return qform if named else sform or qform
     if "goodRASFlag" in fields:  # MGH
         return _ALIGNED
     # Analyze has no orientation, unless SPM wrote a .mat file beside it or the caller set an affine.
@@ -172,9 +169,11 @@ def with_sides(grid: Layout, scans: Sequence[Scan], left_right: str | None, note
     return dataclasses.replace(grid, space_code=grid.space_code or _ALIGNED, mirrored=mirrored)
 
 
-def files_of(scans: Sequence[Scan]) -> list[str]:
-    """Returns the files that hold the scans. Analyze has two or three for each."""
-    return [str(part.filename) for scan in scans for part in scan.image.file_map.values() if part.filename]
+def files_of(scans: Sequence[Scan], mask: Any = None) -> list[str]:
+    """Returns the files that hold the scans and the mask. Analyze has two or three for each."""
+    scans = [*scans, *(open_scans(mask) if is_path(mask) or is_image(mask) else ())]
+    images = [side.image for scan in scans for side in scan.hemispheres or [scan]]
+    return [str(part.filename) for image in images for part in image.file_map.values() if part.filename]
 
 
 def _cifti_grid(name: str, image: Any) -> tuple[Layout, int]:
@@ -188,81 +187,32 @@ def _cifti_grid(name: str, image: Any) -> tuple[Layout, int]:
         )
     count, size = map(int, image.shape)
     limits.check_bytes(name, count * size * image.dataobj.dtype.itemsize, limits.MAX_LOADED_BYTES)
-    return Layout("surface", size, shape=(size,), cifti=_cifti_xml(axes[1])), count
-
-
-_known_brains: list[tuple[Any, str]] = []  # the last one seen: a study's files all share it
-
-
-def _cifti_xml(brain: Any) -> str:
-    from nibabel import cifti2
-
-    for axis, xml in _known_brains:
-        if axis == brain:
-            return xml
-    xml = cifti2.Cifti2Header.from_axes((cifti2.ScalarAxis(["map"]), brain)).to_xml().decode()
-    _known_brains[:] = [(brain, xml)]
-    return xml
-
-
-def brain_axis(layout: Layout) -> Any:
-    """Returns the nibabel axis of a CIFTI layout's vertices, voxels or parcels."""
-    from nibabel.cifti2.parse_cifti2 import Cifti2Parser
-
-    parser: Any = Cifti2Parser()
-    parser.parse(string=str(layout.cifti).encode())
-    return parser.header.get_axis(1)
-
-
-def _gifti_grid(name: str, image: Any) -> tuple[Layout, int, np.dtype]:
-    from nibabel.nifti1 import intent_codes
-
-    arrays = [array.data for array in image.darrays]
-    mesh = any(intent_codes.label[array.intent] in ("pointset", "triangle") for array in image.darrays)
-    if mesh or len({len(array) for array in arrays}) != 1:
-        raise InputError(
-            f"{name} holds a mesh or unequal arrays, not values on one. Give a .func.gii or .shape.gii."
-        )
-    size = len(arrays[0])
-    grid = Layout("surface", size, shape=(size,), structure=image.meta.get("AnatomicalStructurePrimary"))
-    return (
-        grid,
-        sum(array.size // size for array in arrays),
-        np.result_type(*{array.dtype for array in arrays}),
-    )
+    return Layout("surface", size, shape=(size,), cifti=cifti_xml(axes[1])), count
 
 
 def volume_ids(scans: Sequence[Scan]) -> np.ndarray:
-    """Names each volume by its file, with its number from 1 where the file holds several."""
-    names = [Path(scan.name).name for scan in scans]
-    if len(set(names)) < len(names):
-        names = [scan.name for scan in scans]
-    ids = [
-        name if scan.count == 1 else f"{name}:{index + 1}"
-        for name, scan in zip(names, scans, strict=True)
-        for index in range(scan.count)
-    ]
-    return np.array(ids, str)
+    return file_ids([scan.name for scan in scans], [scan.count for scan in scans])
 
 
 def require_grid(name: str, ours: Layout, grid: Layout, other: str) -> None:
     """Refuses `ours` unless it lies on `grid`, which belongs to `other`."""
     remedy = "Resample them to one grid first; nothing is resampled here."
-    if (ours.kind, ours.shape) != (grid.kind, grid.shape):
+    in_a_row = ours.kind == "surface" and grid.shape == (ours.size, 1, 1)
+    if (ours.kind, ours.shape) != (grid.kind, grid.shape) and not in_a_row:
         raise InputError(
             f"{name} is a {ours.kind} of shape {ours.shape}, but {other} is a {grid.kind} of shape "
             f"{grid.shape}. {remedy}"
         )
     if ours.affine is not None and grid.affine is not None and grid.shape:
-        corners = np.array(
-            [[*np.multiply(corner, np.subtract(grid.shape, 1)), 1] for corner in np.ndindex(2, 2, 2)]
-        )
-        offset = np.linalg.norm(corners @ (ours.affine - grid.affine).T, axis=1).max()
-        if offset > _AFFINE_TOLERANCE_MM:
+        corners = np.c_[np.array(list(np.ndindex(2, 2, 2))) * np.subtract(grid.shape, 1), np.ones(8)]
+        # Many programs write no unit, so equal numbers pass as well as equal lengths.
+        moves = (ours.affine * scale - grid.affine * grid.scale for scale in (ours.scale, grid.scale))
+        offset = min(np.linalg.norm(corners @ move.T, axis=1).max() for move in moves)
+        if offset > _AFFINE_TOLERANCE_MM * grid.scale.min():
             raise InputError(
                 f"The affines of {name} and {other} put voxels up to {offset:.4g} mm apart. {remedy}"
             )
-    if ours.cifti and grid.cifti and ours.cifti != grid.cifti and brain_axis(ours) != brain_axis(grid):
+    if ours.cifti and grid.cifti and not same_brain(ours.cifti, grid.cifti):
         raise InputError(f"{name} and {other} cover different vertices or voxels. {remedy}")
     if ours.structure and grid.structure and ours.structure != grid.structure:
-        raise InputError(f"{name} is {ours.structure}, but {other} is {grid.structure}. Give one structure.")
+        raise InputError(f"{name} is {ours.structure}, but {other} is {grid.structure}. Give one side.")

@@ -4,20 +4,22 @@ import collections
 import difflib
 import operator
 import re
+import string
 import unicodedata
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from mws.data.cells import NO_LABEL, almost_number, to_number
-from mws.data.columns import not_a_number
 from mws.data.messages import listing, quoted
-from mws.data.names import key
-from mws.data.table import Table
+from mws.data.tables.cells import NO_LABEL, UNKNOWN, almost_number, to_number
+from mws.data.tables.names import key
+from mws.data.tables.table import Table
 from mws.errors import InputError
 
 _CONDITION = re.compile(r"(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*)", re.S)
+# Each is also a class somewhere: ND is a normal diet, and a dash a negative test.
+_PERHAPS_UNKNOWN = ("nd", "n.d.", "n/d", "-", "undetermined", "indeterminate")
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -29,13 +31,39 @@ class Column(NamedTuple):
     def name(self) -> str:
         return self.table.names[self.position]
 
+    @property
+    def text(self) -> np.ndarray:
+        return self.table.text(self.position)
+
     def absent(self) -> np.ndarray:
         """(rows,) where the column holds no label."""
-        table, column = self
-        if not table.is_text[column]:
-            gaps = np.isnan(table.numbers[:, column]) & ~table.words[:, column]
-            return gaps
-        return np.array([cell.casefold() in NO_LABEL for cell in table.text(column).tolist()], bool)
+        cells = np.char.lower(self.text)
+        if self.table.is_text[self.position] or np.isin(cells, ("true", "false")).any():
+            return np.isin(cells, list(NO_LABEL))
+        empty = np.isnan(self.table.numbers[:, self.position]) & ~self.table.words[:, self.position]
+        return empty | np.isin(cells, ("nd", "n.d."))
+
+    def unknown(self, rows: np.ndarray, conditions: Sequence[str], *, ask: bool = False) -> np.ndarray:
+        """(rows,) where a mark for unknown, such as -9, stands among the labels of the chosen `rows`.
+
+        A mark that a --where condition spells out is a real value. With `ask`, a doubtful one is an error.
+        """
+        labels = self.text[rows & ~self.absent()].tolist()
+        numbers = {label: to_number(label, self.table.notation) for label in dict.fromkeys(labels)}
+        marks = (
+            _marks_among_words(list(numbers)) if None in numbers.values() else _marks_among_numbers(numbers)
+        )
+        stated = [values for name, _, values in map(_parsed, conditions) if key(name) == key(self.name)]
+        real = set(map(key, ",".join(stated).replace("|", ",").split(",")))
+        marks = {mark: sure for mark, sure in marks.items() if key(mark) not in real}
+        for mark in (mark for mark, sure in marks.items() if ask and not sure):
+            keep = f"={','.join(numbers)}" if None in numbers.values() else f"{'<>'[mark[0] == '-']}={mark}"
+            raise InputError(
+                f"{self.table.cell(self.text.tolist().index(mark), self.position)}, which may be a mark for "
+                f"unknown. If so, pass --where {f'{self.name}!={mark}'!r}; if it is a real value, pass "
+                f"--where {self.name + keep!r}."
+            )
+        return np.isin(self.text, [mark for mark, sure in marks.items() if sure])
 
     def values(self, rows: np.ndarray, notes: list[str], *, nominal: bool = False) -> np.ndarray:
         """Returns the rows as bool, int, float or text. `nominal` values are names, however they look."""
@@ -48,29 +76,31 @@ class Column(NamedTuple):
         if set(np.char.lower(text).tolist()) <= {"true", "false"}:
             return np.char.lower(text) == "true"
         if finite.all():
-            coded = any(re.fullmatch(r"0\d+|\d{16,}", cell) for cell in text.tolist())
+            coded = any(
+                cell.isdigit() and (len(cell) > 15 or cell[:-1].startswith("0")) for cell in text.tolist()
+            )
             coded |= (numbers % 1 != 0).any() and len(set(text)) > len(set(numbers))  # 1.1 and 1.10
             typed_text = original is not None and isinstance(original[rows[0]], str)
             if (nominal and coded) or (typed_text and len(set(text)) <= len(text) / 2):
                 return text
             whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53
-            return numbers.astype(int) if whole and not re.search(r"[.,]0*$", text[0]) else numbers
+            return numbers.astype(int) if whole and not text[0].rstrip("0").endswith((".", ",")) else numbers
         if not nominal:
             self._check_no_stray_text(rows, text, finite)
         return self._one_spelling(text, notes, nominal)
 
     def _check_no_stray_text(self, rows: np.ndarray, text: np.ndarray, finite: np.ndarray) -> None:
         """One '<0.1' among measurements must not turn each of them into a class."""
-        measured = finite | [
-            almost_number(re.sub(r"(?<=\d) ?[^\W\d][\w/]*$", "", cell)) for cell in text.tolist()
-        ]
+        undetected = np.isneginf(self.table.numbers[rows, self.position])
+        units = [cell.rstrip(string.ascii_letters + "µμ/ ") for cell in text.tolist()]
+        measured = finite | undetected | list(map(almost_number, units))
         varied = len(set(text[measured].tolist())) > min(10, measured.sum() / 2)
         lone = finite.mean() > 0.8 and len(set(text[~finite].tolist())) == np.sum(~finite)
-        if (measured.mean() > 0.5 and varied) or lone:
-            row = rows[np.argmax(~finite)]
+        censored = undetected.any() and finite.any() and measured.all()
+        if (measured.mean() > 0.5 and varied) or lone or censored:
             raise InputError(
-                f"{not_a_number(self.table, row, self.position)} Write numbers alone, or empty the cell to "
-                "leave the example out."
+                f"{self.table.not_a_number(rows[np.argmax(~finite)], self.position)} Write numbers alone, or "
+                "empty the cell to leave the example out."
             )
 
     def _one_spelling(self, text: np.ndarray, notes: list[str], nominal: bool) -> np.ndarray:
@@ -90,6 +120,33 @@ class Column(NamedTuple):
         return np.array([spelled[label] for label in text.tolist()], str)
 
 
+def _marks_among_words(labels: list[str]) -> dict[str, bool]:
+    """Returns the labels that may mean unknown, and whether they surely do."""
+    plain = {label: key(label).strip("[]()'") for label in labels}
+    marks = [label for label in labels if plain[label] in UNKNOWN | NO_LABEL | {"-9", "-99", "-999"}]
+    doubtful = [label for label in labels if plain[label] in _PERHAPS_UNKNOWN and "+" not in labels]
+    # With one class beside it, as in known and unknown faces, it may be the other class.
+    return dict.fromkeys(marks, len(labels) - len(marks) > 1) | dict.fromkeys(doubtful, False)
+
+
+def _marks_among_numbers(numbers: dict[str, Any]) -> dict[str, bool]:
+    """Returns the nines, and -1, that stand apart from the other values, and whether they surely are marks."""
+    nines = {mark: value for mark, value in numbers.items() if value == -1 or not f"{value:g}".strip("-9.")}
+    rest = [value for mark, value in numbers.items() if mark not in nines and np.isfinite(value)]
+    marks = {}
+    for mark, value in nines.items() if len(rest) > 1 else ():
+        far = min(abs(value - other) for other in rest) > 2 * np.ptp(rest) and abs(value) >= 9
+        if far or (value < 0 and min(rest) > (0 if value == -1 else -1e-9) and value % 1 == 0):
+            marks[mark] = bool(far and not 0 < value < 999)
+    return marks
+
+
+def positions(table: Table, names: Sequence[str]) -> list[int]:
+    """Returns the table's columns that have these names, which commas may separate."""
+    parts = dict.fromkeys(part for name in names for part in (name, *name.split(",")))
+    return [column for part in parts if part and (column := table.find(part)) is not None]
+
+
 def look_for(tables: Sequence[Table], name: str) -> list[Column]:
     """Returns the column of this name in each table that has one."""
     return [Column(table, column) for table in tables if (column := table.find(name)) is not None]
@@ -99,9 +156,7 @@ def find_columns(tables: Sequence[Table], names: Sequence[str], flag: str) -> li
     """Returns each named column, from the first table that has it."""
     columns = []
     for name in names:
-        if found := look_for(tables, name) or look_for(
-            tables, name.removesuffix(":")
-        ):  # GEO writes "strain:"
+        if found := look_for(tables, name) or look_for(tables, name.removesuffix(":")):  # GEO's "strain:"
             columns.append(found[0])
         elif parts := [
             Column(t, c) for t in tables for c, n in enumerate(t.names) if n.startswith(f"{name}[")
@@ -123,17 +178,22 @@ def _no_such_column(tables: Sequence[Table], name: str, flag: str) -> str:
     remedy = (
         f"Did you mean {quoted(close[0])}?" if close else "Name one of them, or add a table with --labels."
     )
+    remedy += " If the names look garbled, pass --encoding." * (not "".join(names[:200]).isascii())
     sources = " or ".join(table.source for table in tables)
     return f"{flag}: there is no column {quoted(name)} in {sources}, only {listing(names, 8)}. {remedy}"
 
 
-def meeting(tables: Sequence[Table], condition: str) -> tuple[Column, np.ndarray]:
-    """Returns the column that a --where condition tests, and which rows meet it."""
+def _parsed(condition: str) -> list[str]:
     if not (parts := _CONDITION.fullmatch(condition.strip())):
         raise InputError(
             f"--where {quoted(condition)} is not a condition. Write one like target!=rest or age>=18."
         )
-    name, sign, value = (part.strip("'\"") for part in parts.groups())
+    return [part.strip("'\"") for part in parts.groups()]
+
+
+def meeting(tables: Sequence[Table], condition: str) -> tuple[Column, np.ndarray]:
+    """Returns the column that a --where condition tests, and which rows meet it."""
+    name, sign, value = _parsed(condition)
     found = find_columns(tables, [name], "--where")[0]
     table, column = found
     text, numbers = table.text(column), table.numbers[:, column]
@@ -145,12 +205,12 @@ def meeting(tables: Sequence[Table], condition: str) -> tuple[Column, np.ndarray
             )
         if table.words[:, column].any():
             raise InputError(
-                not_a_number(table, int(np.argmax(table.words[:, column])), column) + " Use = or !=."
+                f"{table.not_a_number(int(np.argmax(table.words[:, column])), column)} Use = or !=."
             )
-        return found, _ORDERINGS[sign](numbers, bound)
+        return found, _ORDERINGS[sign](numbers, bound) & np.isfinite(numbers)
     keys = np.array([key(cell) for cell in text.tolist()], str)
     equal = np.zeros(len(table), bool)
-    for item in [value] if key(value) in keys else re.split(r"\s*[,|]\s*", value):
+    for item in [value] if key(value) in keys else map(str.strip, value.replace("|", ",").split(",")):
         hits = text == item if item in text and len(item) < 3 and table.is_text[column] else keys == key(item)
         if not hits.any() and table.is_text[column]:  # a misspelt != would silently keep every row
             raise InputError(

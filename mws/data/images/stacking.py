@@ -11,80 +11,45 @@ from typing import Any
 import numpy as np
 
 from mws.data import limits, matrix
-from mws.data.frames import is_image
+from mws.data.dataset import Reading
+from mws.data.images.masks import read_mask
+from mws.data.images.scans import Scan, require_grid, volume_ids, with_sides
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing
-from mws.data.scans import Scan, open_scan, require_grid, volume_ids, with_sides
 from mws.errors import InputError
 
 _THREADS = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 
 
-def load_images(
-    scans: Sequence[Scan],
-    rows: np.ndarray | None,
-    notes: list[str],
-    *,
-    mask: Any = None,
-    smooth: float | None = None,
-    left_right: str | None = None,
-    impute: bool = False,
-    model: Layout | None = None,
-) -> tuple[Any, Layout]:
+def load_images(scans: Sequence[Scan], rows: np.ndarray | None, job: Reading) -> tuple[Any, Layout]:
     """Returns the chosen volumes as (examples, voxels), with voxels in the C order of `data[mask]`.
 
-    `rows` indexes the volumes of all scans in turn. A `model` layout fixes the grid, mask and smoothing.
+    `rows` indexes the volumes of all scans in turn. A model fixes the grid, mask and smoothing.
     """
+    options, model, notes = job
     names = volume_ids(scans)
     rows = np.arange(len(names)) if rows is None else rows
     limits.check_shape(len(rows))
     if model is not None and model.kind == "table":
-        raise InputError(
-            "The model was fitted on a table or an array, not on images. Give it the same columns."
-        )
-    layout = model or with_sides(
-        dataclasses.replace(scans[0].grid, smooth=smooth or None), scans, left_right, notes
-    )
+        raise InputError("The model was fitted on a table or an array, not on images. Give it its columns.")
+    grid = dataclasses.replace(scans[0].grid, smooth=options.smooth or None)
+    layout = model or with_sides(grid, scans, options.left_right, notes)
     for scan in scans:
         require_grid(scan.name, scan.grid, layout, "the model's grid" if model else scans[0].name)
     if layout.smooth and layout.kind != "volume":
-        raise InputError("--smooth needs volumes. Smooth surface data along its mesh before reading it.")
-    if mask is not None and model is None:
-        layout = layout.keeping(_read_mask(mask, layout, scans[0].name))
+        raise InputError("--smooth needs volumes. Drop it, or smooth the surfaces along their mesh first.")
+    if scans[0].hemispheres:
+        notes.append("Joined each left hemisphere to its right one, under the left file's name.")
+    if options.mask is not None and model is None:
+        layout = layout.keeping(read_mask(options.mask, layout, scans[0].name, notes))
     x, nonzero, gaps = _stack(scans, rows, layout)
-    if mask is None and model is None:
+    if options.mask is None and model is None:
         return _keep_common(x, layout, nonzero, gaps, names[rows], notes)
-    if mask is not None and (outside := scans[0].grid.size - layout.size):
-        notes.append(f"Left out {counted(outside, 'voxel')} outside the mask.")
-    if not gaps.any():
-        return x, layout
-    return matrix.settle_gaps(
-        x, layout, lambda row: names[rows[row]], notes, impute=impute, fixed=bool(model)
-    )
+    return matrix.settle_gaps(x, layout, names[rows].item, job) if gaps.any() else (x, layout)
 
 
-def _read_mask(mask: Any, layout: Layout, first_name: str) -> np.ndarray:
-    if is_image(mask) or isinstance(mask, str | os.PathLike):
-        scan = open_scan(mask, "the mask")
-        require_grid(scan.name, scan.grid, layout, first_name)
-        if scan.count != 1:
-            raise InputError(f"The mask {scan.name} holds {scan.count} volumes. Give one.")
-        (values,) = scan.volumes([0])
-        values = values.reshape(layout.shape or -1, order="F")
-    elif (values := np.asarray(mask)).shape != layout.shape:
-        raise InputError(
-            f"The mask has shape {values.shape}, but the images have {layout.shape}. Give one that fits."
-        )
-    inside = (np.isfinite(values) & (values != 0)).ravel()
-    if not inside.any():
-        raise InputError("The mask is empty: all its voxels are zero or NaN. Give another, or none.")
-    return inside
-
-
-def _stack(
-    scans: Sequence[Scan], rows: np.ndarray, layout: Layout
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _stack(scans: Sequence[Scan], rows: np.ndarray, layout: Layout) -> tuple[np.ndarray, ...]:
     """Returns the matrix, which voxels are ever non-zero, and how many voxels each example lacks."""
     shape = layout.shape or ()
     voxels = np.arange(np.prod(shape)).reshape(shape, order="F").ravel()  # files are in Fortran order
@@ -97,17 +62,15 @@ def _stack(
         mine = np.flatnonzero((rows >= starts[number]) & (rows < starts[number + 1]))
         if not mine.size:
             return
-        wanted = np.array(sorted(set(rows[mine].tolist())))
-        for index, volume in zip(
-            wanted, scans[number].volumes((wanted - starts[number]).tolist()), strict=True
-        ):
+        wanted = sorted(set((rows[mine] - starts[number]).tolist()))
+        for index, volume in zip(wanted, scans[number].volumes(wanted), strict=True):
             values = volume.take(voxels)
             if layout.kept is None:  # threads only ever write True, so they need no lock
                 np.copyto(nonzero, True, where=values != 0)
             if layout.smooth:
                 values = _smoothed(volume, layout).take(voxels)
             finite = np.isfinite(values)
-            places = mine[rows[mine] == index]
+            places = mine[rows[mine] == starts[number] + index]
             gaps[places] = layout.size - np.count_nonzero(finite)
             x[places] = np.where(finite, values, np.nan) if gaps[places[0]] else values
 
@@ -134,8 +97,8 @@ def _smoothed(volume: np.ndarray, layout: Layout) -> np.ndarray:
     """Averages over finite voxels only, so that a NaN background neither spreads nor darkens the edge."""
     from scipy.ndimage import gaussian_filter
 
-    assert layout.affine is not None and layout.shape and layout.smooth
-    sigma = layout.smooth / _FWHM_PER_SIGMA / np.linalg.norm(layout.affine[:3, :3], axis=0)
+    assert layout.shape and layout.smooth
+    sigma = layout.smooth / _FWHM_PER_SIGMA / np.linalg.norm(layout.placement[:3, :3], axis=0)
     if not (sigma <= max(layout.shape)).all():
         raise InputError(f"--smooth {layout.smooth:g} mm is wider than the images. Give a smaller FWHM.")
     grid = volume.reshape(layout.shape, order="F").astype(float)
@@ -160,9 +123,7 @@ def _keep_common(
     if not keep.any():
         raise InputError(f"No voxel is finite in all images and non-zero in any.{culprits} Check the images.")
     if not finite.all():
-        notes.append(
-            f"Left out {counted(np.sum(~finite), 'voxel')} missing (NaN) in some or all images.{culprits}"
-        )
+        notes.append(f"Left out {counted(np.sum(~finite), 'voxel')} missing (NaN) in any image.{culprits}")
     if (zeros := np.sum(finite & ~nonzero)) > 0:
         notes.append(f"Left out {counted(zeros, 'voxel')} equal to zero in every image.")
     if not keep.all():

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mws.data.cells import Notation, parse_cells
 from mws.data.frames import frame_columns, index_of, is_absent
 from mws.data.messages import quoted
-from mws.data.names import key
+from mws.data.tables.cells import Notation, parse_cells
+from mws.data.tables.names import key
 from mws.errors import InputError
 
 
@@ -20,7 +20,7 @@ class Table:
 
     source: str
     names: list[str]
-    numbers: np.ndarray  # (rows, columns), NaN at gaps and words
+    numbers: np.ndarray  # (rows, columns), NaN at gaps and words, minus infinity below detection
     words: np.ndarray  # (rows, columns) bool: neither a number nor a gap
     places: np.ndarray  # (rows,) where each row is, such as "line 7"
     text: Callable[[int], np.ndarray]  # a column's cells, stripped, shape (rows,)
@@ -29,9 +29,7 @@ class Table:
     headed: bool = True  # false if the names were made up
     transposed: bool = False
     has_ids: bool = False  # the first column is known to name the rows
-    originals: dict[int, np.ndarray] = dataclasses.field(
-        default_factory=dict
-    )  # columns that came with a type
+    originals: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)  # columns that had a type
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -45,6 +43,13 @@ class Table:
         return is_text
 
     @functools.cached_property
+    def is_padding(self) -> np.ndarray:
+        """(columns,) whether a column has neither a name nor any cell."""
+        empty = np.array([not name for name in self.names], bool)
+        empty[empty] = (np.isnan(self.numbers[:, empty]) & ~self.words[:, empty]).all(axis=0)
+        return empty
+
+    @functools.cached_property
     def _keys(self) -> list[str]:
         return [key(name) for name in self.names]
 
@@ -54,6 +59,23 @@ class Table:
         if (count := names.count(wanted)) > 1:
             raise InputError(f"{self.source} has {count} columns called {quoted(name)}. Rename all but one.")
         return names.index(wanted) if count else None
+
+    def title(self, column: int) -> str:
+        return self.names[column] or f"column {column + 1}"
+
+    def cell(self, row: int, column: int) -> str:
+        """Says what a cell holds and where it is, for a message."""
+        held = f"{quoted(self.title(column))} holds {quoted(self.text(column)[row])}"
+        return f"{held} in {self.places[row]} of {self.source}"
+
+    def not_a_number(self, row: int, column: int) -> str:
+        whole, _, fraction = self.text(column)[row].replace(",", ".").lstrip("+-").partition(".")
+        if whole.isdigit() and fraction.isdigit():
+            return f"{self.cell(row, column)}, which is not clearly one number: pass --decimal point or --decimal comma."
+        return f"{self.cell(row, column)}, which is not a plain number."
+
+    def is_whole(self, column: int) -> bool:
+        return not (self.numbers[:, column] % 1 > 0).any()
 
     def counts_rows(self, column: int) -> bool:
         values = self.numbers[:, column]
@@ -89,19 +111,9 @@ class Table:
             return [header[row]] * extra + self.text(examples[row]).tolist()
 
         places = np.array([f"column {column + 1}" for column in examples])
-        named = name_column is not None
-        return Table(
-            self.source,
-            names,
-            numbers,
-            words,
-            places,
-            text,
-            row_text,
-            self.notation,
-            named,
-            True,
-            self.headed,
+        table = Table(self.source, names, numbers, words, places, text, row_text, self.notation)
+        return dataclasses.replace(
+            table, headed=name_column is not None, transposed=True, has_ids=self.headed
         )
 
 
@@ -124,20 +136,17 @@ def table_from_columns(source: str, columns: Sequence[tuple[str, Any]], rows: in
             numbers[:, column] = values
         else:
             numbers[:, column], words[:, column] = parse_cells(text(column).tolist(), Notation())
-    return Table(
-        source,
-        [name.strip() for name, _ in columns],
-        numbers,
-        words,
-        np.array([f"row {row} (from 0)" for row in range(rows)], str),
-        text,
-        lambda row: [str(values[row]).strip() for values in arrays],
-        originals=dict(enumerate(arrays)),
-    )
+
+    def row_text(row: int) -> list[str]:
+        return [str(values[row]).strip() for values in arrays]
+
+    names = [name.strip() for name, _ in columns]
+    places = np.array([f"row {row} (from 0)" for row in range(rows)], str)
+    return Table(source, names, numbers, words, places, text, row_text, originals=dict(enumerate(arrays)))
 
 
-def table_from_frame(frame: Any) -> Table:
+def table_from_frame(frame: Any, source: str = "the data frame") -> Table:
     columns = frame_columns(frame)
     if (index := index_of(frame)) is not None and str(frame.index.name) not in dict(columns):
         columns.insert(0, (str(frame.index.name or ""), index))
-    return table_from_columns("the data frame", columns, len(frame))
+    return table_from_columns(source, columns, len(frame))

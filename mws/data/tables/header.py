@@ -10,12 +10,13 @@ from collections.abc import Collection
 import numpy as np
 
 from mws.data import limits
-from mws.data.cells import Notation, find_notation, parse_cells, parse_lines
-from mws.data.grids import Grid
-from mws.data.lines import cell_count, edge_cells, first_cells
 from mws.data.messages import counted, quoted
-from mws.data.names import key, runs_one_way
-from mws.data.table import Table, made_up_names
+from mws.data.tables.cells import Notation, find_notation, parse_cells, parse_lines
+from mws.data.tables.grids import Grid
+from mws.data.tables.lines import cell_count, edge_cells, first_cells
+from mws.data.tables.names import evenly_spaced, key, runs_one_way, vocabulary, words
+from mws.data.tables.paths import is_image_path
+from mws.data.tables.table import Table, made_up_names
 from mws.errors import InputError
 
 _SEARCHED_LINES = 200
@@ -24,13 +25,12 @@ _TYPE_OR_UNIT = re.compile(
     r"|discrete|continuous|nominal|class|meta|label|name|id|path|file|units?|types?|#.*",
     re.I,
 )
-_TOTAL = re.compile(
-    r"(grand )?(totals?|sum|summe|gesamt|mean|average|median|std\.?( ?dev)?|stdev|sd):?", re.I
-)
+_TOTALS = vocabulary("total totals sum summe gesamt mean average median std stdev sd")
 # Max may be a dog, so these are summaries only beside one of the above.
-_STATISTIC = re.compile(
-    r"(min(imum)?|max(imum)?|range|count|n|sem?|var(iance)?|%? ?(cv|rsd) ?%?|\d\d%|q[13]):?", re.I
+_STATISTICS = vocabulary(
+    "grand dev min minimum max maximum range count n se sem var variance cv rsd q1 q3 25 50 75"
 )
+_SLACK = 0.1  # the share of an axis' steps that may go back, as where two detectors overlap
 
 
 def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, notes: list[str]) -> Table:
@@ -73,10 +73,8 @@ def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, no
         return np.array([first_cells(line, column + 1)[-1].strip() for line in lines], str)
 
     places = np.array([f"{grid.unit} {grid.numbers[row]}" for row in body])
-    numbers, words = parse_lines(lines, len(names), notation)
-    return Table(
-        grid.source, names, numbers, words, places, text, lambda row: _split(lines[row]), notation, headed
-    )
+    cells = parse_lines(lines, len(names), notation)
+    return Table(grid.source, names, *cells, places, text, lambda row: _split(lines[row]), notation, headed)
 
 
 def _split(line: str) -> list[str]:
@@ -106,15 +104,15 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
         if widths[row] < width - 1:
             continue
         cells = edge_cells(lines[row])
-        numbers, words = parse_cells(cells, notation)
+        numbers, worded = parse_cells(cells, notation)
         # A wanted name in the first cell of a wide row may start a row of labels, in a transposed table.
-        if _names_any(lines[row], keys, start=int(full > 3 and words.sum() < len(set(cells)) - 1)) and (
+        if _names_any(lines[row], keys, start=int(full > 3 and worded.sum() < len(set(cells)) - 1)) and (
             len(set(cells)) > len(cells) / 2
         ):
             return row
         narrower = widths[top] < widths[row] - 1 or _filled(lines[top]) < _filled(lines[row]) - 1
         apart = grid.numbers[row] > grid.numbers[row - 1] + 1 or widths[top] < widths[row]
-        header_like = words.sum() >= max(_filled(lines[row]), full - 1) and len(set(cells)) >= words.sum()
+        header_like = max(_filled(lines[row]), full - 1) <= worded.sum() <= len(set(cells))
         if (narrower and (header_like or runs_one_way(numbers[~np.isnan(numbers)]))) or (
             apart and header_like and np.isfinite(parse_cells(edge_cells(lines[-1]), notation)[0]).any()
         ):
@@ -126,40 +124,31 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
 
 def _is_data(line: str, below: list[str], notation: Notation) -> bool:
     """Whether a first row is an example: numbers wherever the rows below have them, and of their kind."""
-    first, words = parse_cells(edge_cells(line), notation)
+    first, worded = parse_cells(edge_cells(line), notation)
     rows = [parse_cells(edge_cells(row), notation)[0] for row in below[:: max(1, len(below) // 12)]]
     rows = [row for row in rows if len(row) == len(first)]
     if not rows:
-        return not below and words.sum() <= 1 < len(words) and not runs_one_way(first[~words])
+        return not below and worded.sum() <= 1 < len(worded) and not runs_one_way(first[~worded])
     body = np.array(rows)
     numeric = np.isfinite(body).mean(axis=0) > 0.5
     if not numeric.any():
         # Among words alone, a label recurs down its column and a name does not.
         others = [edge_cells(row) for row in below[:50] if row != line or "\t" not in line]
-        recurs = any(
-            cell == other
-            for row in others
-            for cell, other in zip(edge_cells(line), row, strict=False)
-            if cell
-        )
-        return recurs or bool(re.search(r"\.(nii|img|hdr|gii)\b", line))
-    if words[numeric].any():
+        cells = edge_cells(line)
+        recurs = any(cell == other for row in others for cell, other in zip(cells, row, strict=False) if cell)
+        return recurs or any(map(is_image_path, cells))
+    unnamed = np.isnan(first) & ~worded
+    if worded[numeric].any() or (unnamed[0] and np.isfinite(body[:, 0]).all()):
         return False
-    unnamed = np.isnan(first) & ~words
-    if unnamed[0] and np.isfinite(body[:, 0]).all():
-        return False
-    numeric &= ~unnamed
+    numeric &= np.isfinite(first)
     first, body = first[numeric], body[:, numeric]
-    if len(first) < 2:
-        return True
-    whole = [bool((np.nan_to_num(values) % 1 == 0).all()) for values in (first, body)]
-    if len(set(first)) < len(first) and not runs_one_way(first):
-        return True
-    if whole[0] and (not whole[1] or (len(first) > 2 and (np.diff(first) == 1).all())):
+    if len(first) < 2 or len(set(first)) < 0.7 * len(first):
+        return not _is_axis(first, body)
+    whole, counts = (not (values % 1 > 0).any() for values in (first, body))
+    if whole and (not counts or (len(first) > 2 and (np.diff(first) == 1).all())):
         return False
-    return not (_stands_apart(first, body) and (whole[0] or runs_one_way(first))) and not _is_axis(
-        first, body
-    )
+    like_names = runs_one_way(first, _SLACK) or (whole and len(set(first)) == len(first))
+    return not (like_names and _stands_apart(first, body)) and not _is_axis(first, body)
 
 
 def _stands_apart(row: np.ndarray, body: np.ndarray) -> bool:
@@ -169,9 +158,10 @@ def _stands_apart(row: np.ndarray, body: np.ndarray) -> bool:
 
 def _is_axis(row: np.ndarray, body: np.ndarray) -> bool:
     """Whether a row of numbers runs one way, as wavelengths do, while the examples below it do not."""
-    if not runs_one_way(row) or len(np.unique(row)) < max(8, len(row) / 2):
+    slack = _SLACK if len(row) > 20 and evenly_spaced(row) else 0
+    if not runs_one_way(row, slack) or len(np.unique(row)) < max(8, len(row) / 4):
         return False
-    return sum(map(runs_one_way, body[:20])) < 0.4 * len(body[:20])
+    return sum(runs_one_way(example, 2 * slack) for example in body[:20]) < 0.4 * len(body[:20])
 
 
 def _complete_names(grid: Grid, top: int, names: list[str], keys: set[str]) -> list[str]:
@@ -195,18 +185,22 @@ def _squared(grid: Grid, names: list[str], body: list[int], widths: list[int]) -
     while len(names) > max(used) and not names[-1]:
         names.pop()
     one_more = max(used) == written + 1 == min(widths[row] for row in body)
-    split_number = written == 1 and grid.separator == "," and re.fullmatch(r"[-\d\s]+", grid.lines[body[0]])
+    split_number = written == 1 and grid.separator == "," and not any(map(str.isalpha, grid.lines[body[0]]))
     if (
         one_more
         and not split_number
         and len({first_cells(grid.lines[row], 1)[0] for row in body}) == len(body)
     ):
         names = ["", *names]  # R writes no name over its row names
-    lines = []
+    lines: list[str] = []
     for row, filled in zip(body, used, strict=True):
-        if widths[row] < len(names) or filled > len(names):
+        line = grid.lines[row]
+        # Under a row of types, as Orange writes them, a row of roles may stop at its last word.
+        heading = len(lines) == 1 and not any(map(str.isdigit, line + lines[0][:1000]))
+        if (widths[row] < len(names) and not (heading and len(names) > 5)) or filled > len(names):
             raise InputError(_ragged(grid, row, widths[row], len(names)))
-        lines.append(grid.lines[row].rsplit("\t", widths[row] - len(names))[0])
+        spare = widths[row] - len(names)
+        lines.append(line.rsplit("\t", spare)[0] if spare >= 0 else line + "\t" * -spare)
     return names, lines
 
 
@@ -216,9 +210,10 @@ def _trailing_blanks(line: str) -> int:
 
 def _ragged(grid: Grid, row: int, fields: int, expected: int) -> str:
     cause = "The file may be cut short" if fields < expected else "A cell may hold an unquoted separator"
+    split = ", or name the --separator" * (grid.unit == "line")
     return (
         f"{grid.unit.capitalize()} {grid.numbers[row]} of {grid.source} has {counted(fields, 'field')}, but "
-        f"the header has {expected:,}. {cause}: correct or remove that {grid.unit}."
+        f"the header has {expected:,}. {cause}: correct or remove that {grid.unit}{split}."
     )
 
 
@@ -235,7 +230,7 @@ def without_extra_rows(table: Table, notes: list[str]) -> Table:
         table = dataclasses.replace(table, names=names)
     closing = (_summary_label(table, row) for row in range(stop - 1, start, -1))
     labels = list(itertools.takewhile(bool, closing))
-    for label in labels if any(map(_TOTAL.fullmatch, labels)) else []:
+    for label in labels if any(_TOTALS.intersection(words(label)) for label in labels) else []:
         stop -= 1
         notes.append(f"Left out {table.places[stop]} of {table.source}, {quoted(label)}, as a summary.")
     return table.take(np.arange(start, stop))
@@ -243,7 +238,7 @@ def without_extra_rows(table: Table, notes: list[str]) -> Table:
 
 def _is_header_row(table: Table, row: int, numeric: np.ndarray) -> bool:
     values = table.numbers[row, numeric]
-    present = np.isfinite(values)
+    present = ~np.isnan(values)
     if present.any():
         if np.mean(present) < 0.8 or not runs_one_way(values[present]):
             return False
@@ -262,11 +257,12 @@ def _summary_label(table: Table, row: int) -> str:
     columns = np.flatnonzero(table.words[row])
     if not 0 < len(columns) <= 3:
         return ""
-    for column in columns.tolist():
-        cells = table.text(column)
+    for cells in map(table.text, columns.tolist()):
         # A class may well be called "average" or "SD", but then other rows have that name too.
-        if (_TOTAL.fullmatch(cells[row]) or _STATISTIC.fullmatch(cells[row])) and np.sum(
-            cells == cells[row]
-        ) == 1:
+        parts = words(cells[row])
+        named = (
+            parts and set(parts) <= _TOTALS | _STATISTICS and (len(parts) == 1 or "".join(parts).isalpha())
+        )
+        if named and np.sum(cells == cells[row]) == 1:
             return str(cells[row])
     return ""

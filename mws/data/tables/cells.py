@@ -9,30 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mws.data.lines import edge_cells, first_cells, swapped
+from mws.data.tables.lines import edge_cells, first_cells, swapped
 from mws.errors import InputError
 
-# "none" and "-" are gaps among numbers, but ordinary labels among words.
-NO_LABEL = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "null",
-        "<na>",
-        "?",
-        "#n/a",
-        "#na",
-        "#div/0!",
-        "#value!",
-        "#ref!",
-        "#num!",
-    }
-    | {"#name?", "#null!"}
+
+def _marks(text: str) -> frozenset[str]:
+    return frozenset(text.split(", "))
+
+
+NO_LABEL = _marks(
+    ", na, n/a, n.a., nan, null, <na>, ?, #n/a, #na, #div/0!, #value!, #ref!, #num!, #name?, #null!"
 )
-NO_NUMBER = NO_LABEL | {"none", "missing", "-", "--", "–", "—", ".", "nd", "n.d."}
+UNKNOWN = _marks(
+    "unknown, unk, missing, not available, not applicable, not reported, not known, not determined, "
+    "not measured, not done, no data, unspecified, unlabeled, unlabelled, pending, tbd, --, ---, –, —, ., ??"
+)
+# "none" and "-" are gaps among numbers, but ordinary labels among words.
+_NO_NUMBER = NO_LABEL | UNKNOWN | {"none", "-"}
+_LIMITS = _marks("lod, loq, lloq, llod, dl, mdl, rl, min, detection, detection limit, limit of detection")
+_UNDETECTED = _marks("nd, n.d., n.d, bdl, bld, blq, bql, blod, bloq, lod, loq, not detected, undetected")
 _CHUNK_CELLS = 2**20
 _SAMPLE_SIDE = 50  # rows and columns looked at for the decimal mark
 _RUN = 64  # cells tried together as plain numbers
@@ -90,15 +85,17 @@ def _other(mark: str) -> str:
 
 
 def to_number(cell: str, notation: Notation) -> float | None:
-    """Returns the cell's value, NaN for a gap, or None for other text."""
+    """Returns the cell's value, NaN for a gap, minus infinity for below detection, or None for text."""
     if notation.mark == "." and cell[-1:].isdigit() and "_" not in cell:
         try:
             return float(cell)
         except ValueError:
             pass
     text = cell.strip().replace("−", "-").replace("．", ".").replace("－", "-")
-    if text.casefold() in NO_NUMBER:
+    if text.casefold() in _NO_NUMBER:
         return math.nan
+    if detection_limit(text, notation) is not None:
+        return -math.inf
     if "_" in text:  # float() would read the name 1_2 as twelve
         return None
     other = _other(notation.mark)
@@ -107,15 +104,27 @@ def to_number(cell: str, notation: Notation) -> float | None:
             return None
         text = text.replace(other, "")
     elif _SPACED_THOUSANDS.fullmatch(text):
-        text = re.sub(r"[^\d.,+-]", "", text)
+        text = "".join(letter for letter in text if letter.isdigit() or letter in ".,+-")
     try:
         return float(text.replace(notation.mark, "."))
     except ValueError:
         return None
 
 
+def detection_limit(cell: str, notation: Notation) -> float | None:
+    """Returns the limit in a mark such as '<0.1', NaN for one such as '<LOD', or None for any other cell."""
+    text = cell.strip().casefold()
+    if not text.startswith(("<", "≤", "below ")):
+        return math.nan if text in _UNDETECTED else None
+    limit = text.removeprefix("below").lstrip("<≤= ")
+    if limit in _LIMITS:
+        return math.nan
+    value = to_number(limit, notation)
+    return value if value is not None and math.isfinite(value) else None
+
+
 def almost_number(cell: str) -> bool:
-    """Whether text such as (1.5), <0.1, 12% or an ambiguous 1,234 was meant as a number."""
+    """Whether text such as (1.5), >10, 12% or an ambiguous 1,234 was meant as a number."""
     return bool(_ALMOST_NUMBER.fullmatch(cell.strip()))
 
 
@@ -138,7 +147,7 @@ def parse_lines(lines: Sequence[str], width: int, notation: Notation) -> tuple[n
     numbers, words = np.empty((len(lines), width)), np.zeros((len(lines), width), bool)
     if not lines:
         return numbers, words
-    slow = np.flatnonzero(np.isnan(parse_cells(lines[len(lines) // 2].split("\t"), notation)[0]))
+    slow = np.flatnonzero(~np.isfinite(parse_cells(lines[len(lines) // 2].split("\t"), notation)[0]))
     fast = np.delete(np.arange(width), slow)
     contiguous = fast.size and fast[-1] - fast[0] == fast.size - 1
     place = slice(fast[0], fast[-1] + 1) if contiguous else fast

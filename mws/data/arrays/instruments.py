@@ -1,0 +1,110 @@
+"""One file of spectra, as an instrument or its software saves it."""
+
+import contextlib
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mws.data.messages import decoding, quoted
+from mws.data.options import ReadOptions
+from mws.data.tables.cells import find_notation, parse_cells
+from mws.data.tables.grids import find_separator, read_lines, split_lines
+from mws.errors import InputError
+
+# OPUS keeps raw and reference spectra beside the result. The sample's own channel is the last resort.
+_OPUS_RESULTS = ("a", "t", "r", "km", "atr", "logr", "ra", "pas", "e", "pw", "sm")
+_EXPORT = "Export it as two columns of text."
+
+
+class Spectrum(NamedTuple):
+    axis: np.ndarray  # (points,)
+    values: np.ndarray  # (points,)
+    quantity: str = ""  # such as "absorbance", where the file says
+
+
+def format_of(path: Path) -> str | None:
+    """Returns the format of a file of spectra, or None for any other file."""
+    if not path.is_file():
+        return None
+    with decoding(path, "a spectrum"), path.open("rb") as file:
+        start = file.read(200)
+        file.seek(max(0, path.stat().st_size - 2000))
+        end = file.read().replace(b"\0", b"").decode("latin-1").splitlines()[1:]
+    if start.startswith(b"\n\n\xfe\xfe"):
+        return "OPUS"
+    if path.suffix.lower() in (".jdx", ".dx", ".jcamp", ".jcm") or b"##JCAMP" in start.upper():
+        return "JCAMP-DX"
+    if path.suffix.lower() == ".spc":
+        return "SPC"
+    rows = [line.split("\t") for line in map(str.strip, _cells(end)) if line.lstrip("+-")[:1].isdigit()]
+    pairs = sum(len(row) == 2 for row in rows)
+    return "text" if pairs > 3 and pairs >= len(rows) - 3 else None
+
+
+def _cells(lines: list[str]) -> list[str]:
+    lines = [line.replace('"', "") for line in lines]
+    return split_lines("", lines, find_separator(lines)).lines
+
+
+def read_spectra(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:
+    """Returns the spectra in a file. Most files hold one."""
+    if (kind := format_of(path)) is None:
+        raise InputError(
+            f"{path} is no image, and no spectrum as two columns of numbers, JCAMP-DX, SPC or OPUS. For "
+            "examples that are rows of tables, give one table that holds them all."
+        )
+    with decoding(path, f"a spectrum in {kind}", "It may be cut short, or of a rare kind. " + _EXPORT):
+        readers = {"OPUS": _opus, "JCAMP-DX": _jcamp, "SPC": _spc}
+        spectra = readers[kind](path) if kind in readers else _text(path, options, notes)
+        if not spectra or any(len(one.axis) != len(one.values) or len(one.axis) < 3 for one in spectra):
+            raise ValueError("it holds no whole spectrum")
+    return spectra
+
+
+def _opus(path: Path) -> list[Spectrum]:
+    from brukeropus import read_opus
+
+    file = read_opus(str(path))
+    blocks = [getattr(file, name) for name in _OPUS_RESULTS if name in file.all_data_keys][:1]
+    return [Spectrum(one.x, values, one.label.lower()) for one in blocks for values in np.atleast_2d(one.y)]
+
+
+def _jcamp(path: Path) -> list[Spectrum]:
+    import jcamp
+
+    with contextlib.redirect_stdout(io.StringIO()) as complaints:  # it prints the format's failed checks
+        file = jcamp.readfile(str(path))
+    if "Y-Check" in complaints.getvalue():
+        raise ValueError("its lines fail their checks")
+    blocks = [block for block in file.get("children", [file]) if "xydata" in block or "xypoints" in block]
+    if any(len(block["y"]) != block.get("npoints", len(block["y"])) for block in blocks):
+        raise ValueError("it holds another number of points than it declares")
+    return [Spectrum(block["x"], block["y"], str(block.get("yunits", "")).lower()) for block in blocks]
+
+
+def _spc(path: Path) -> list[Spectrum]:
+    from spcfile import SPCFile
+
+    file = SPCFile(path)
+    return [Spectrum(one.x, one.y, file.y_unit.lower()) for one in file]
+
+
+def _text(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:
+    """Takes the longest run of lines that start with a number, so that any header or footer is skipped."""
+    lines = read_lines(path, options.encoding, notes)
+    grid = split_lines(str(path), lines, find_separator(lines, options.separator))
+    notation = find_notation(grid.source, grid.lines, grid.separator, options.decimal)
+    pairs = [[*line.strip().split("\t"), "label"][:2] for line in grid.lines]
+    numbers, words = (part.reshape(-1, 2) for part in parse_cells(np.ravel(pairs).tolist(), notation))
+    rows = np.flatnonzero(np.isfinite(numbers[:, 0]) & [("\t" in line.strip()) for line in grid.lines])
+    run = max(np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1), key=len)
+    if len(rows) - len(run) > 0.1 * len(run) or not run.size or words[run[1:], 1].any():
+        body = np.arange(rows[0], rows[-1] + 1) if rows.size else np.array([len(pairs) - 1])
+        row = body[np.argmax(words[body].any(axis=1))]
+        raise InputError(
+            f"Line {grid.numbers[row]} of {path}, {quoted(' '.join(pairs[row]))}, is not plainly two "
+            "numbers. Correct it, or pass --decimal point or --decimal comma."
+        )
+    return [Spectrum(*numbers[run[int(words[run[0], 1]) :]].T)]

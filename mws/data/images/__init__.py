@@ -1,0 +1,1 @@
+"""Volumes and surfaces: from files to one masked matrix, and from maps back to files."""

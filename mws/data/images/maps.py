@@ -1,0 +1,49 @@
+"""Writes (maps, *grid) values as an image. Each writer adds its suffix to `stem`, and returns the path."""
+
+from pathlib import Path
+
+import numpy as np
+
+from mws.data.images.surfaces import brain_axis
+
+_NIFTI1_LONGEST_SIDE = 32767
+
+
+def write_nifti(grids: np.ndarray, stem: Path, affine: np.ndarray, space_code: int, unit: str) -> Path:
+    import nibabel
+    from isal import igzip
+
+    data = grids[0] if len(grids) == 1 else np.moveaxis(grids, 0, -1)
+    image_type = nibabel.Nifti1Image if max(data.shape) <= _NIFTI1_LONGEST_SIDE else nibabel.Nifti2Image
+    # Given an affine, nibabel would mark the map as oriented, whatever the code.
+    image = image_type(data, None)
+    image.header.set_qform(affine if np.linalg.det(affine) else None, 0)
+    if np.allclose(image.header.get_qform(), affine, atol=1e-4):  # it cannot hold a shear
+        image.header["qform_code"] = space_code
+    image.header.set_sform(affine, space_code)
+    image.header.set_xyzt_units(unit)
+    path = Path(f"{stem}.nii.gz")
+    path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    return path
+
+
+def write_cifti(grids: np.ndarray, stem: Path, names: list[str], xml: str) -> Path:
+    from nibabel import cifti2
+
+    brain = brain_axis(xml)
+    parcels = isinstance(brain, cifti2.ParcelsAxis)
+    image = cifti2.Cifti2Image(grids, (cifti2.ScalarAxis(names), brain))
+    image.nifti_header.set_intent("ConnParcelScalr" if parcels else "ConnDenseScalar")
+    image.to_filename(path := Path(f"{stem}.{'pscalar' if parcels else 'dscalar'}.nii"))
+    return path
+
+
+def write_gifti(grids: np.ndarray, stem: Path, names: list[str], structure: str | None) -> Path:
+    from nibabel import gifti
+
+    arrays = [
+        gifti.GiftiDataArray(grid, meta={"Name": name}) for grid, name in zip(grids, names, strict=True)
+    ]
+    meta = gifti.GiftiMetaData({"AnatomicalStructurePrimary": structure} if structure else {})
+    gifti.GiftiImage(darrays=arrays, meta=meta).to_filename(path := Path(f"{stem}.func.gii"))
+    return path

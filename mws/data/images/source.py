@@ -1,0 +1,62 @@
+"""Examples whose inputs are images."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mws.data.dataset import Reading
+from mws.data.images.scans import files_of, open_scans, volume_ids
+from mws.data.images.stacking import load_images
+from mws.data.images.surfaces import hemisphere_pairs
+from mws.data.layout import Layout
+from mws.data.messages import listing, quoted
+from mws.data.tables.labels import positions
+from mws.data.tables.listed import listed_path
+from mws.data.tables.names import key
+from mws.data.tables.source import Request, Source
+from mws.data.tables.table import Table
+from mws.errors import InputError
+
+
+def image_source(files: Any, job: Reading) -> Source:
+    if job.options.inputs:
+        raise InputError("--inputs applies to tables. Drop it, and choose the voxels of images with --mask.")
+    scans = open_scans(files)
+    names = volume_ids(scans)
+    paths = np.array([scan.name for scan in scans]) if len(scans) == len(names) else None
+
+    def load(request: Request) -> tuple[Any, Layout, list[int]]:
+        return *load_images(scans, request.rows, job), []
+
+    return Source(len(names), load, names=names, paths=paths, files=files_of(scans, job.options.mask))
+
+
+def by_example(table: Table, columns: list[int], folder: Path, job: Reading) -> tuple[Table, np.ndarray]:
+    """Returns a row for each example, and its (rows, 1) files, or (rows, 2) if each has two hemispheres."""
+    cells = np.concatenate([table.text(column) for column in columns])
+    pairs = np.array(hemisphere_pairs(cells.tolist()), int)
+    if not pairs.size or len(open_scans([listed_path(cell, folder) for cell in cells[pairs[0]]])) > 1:
+        if len(columns) > 1:
+            names = listing([table.names[column] for column in columns])
+            raise InputError(f"{table.source} lists files in {names}. Choose one with --images or --spectra.")
+        return table, cells[:, None]
+    left, right = pairs.T % len(table)
+    for column in positions(table, job.options.target):
+        for row in np.flatnonzero(table.text(column)[left] != table.text(column)[right]):
+            raise InputError(
+                f"{table.cell(left[row], column)}, but its other hemisphere, in {table.places[right[row]]}, "
+                "has another value. Correct it, or list one hemisphere alone."
+            )
+    return table.take(left), cells[pairs]
+
+
+def in_volume_order(table: Table, notes: list[str]) -> Table:
+    """Sorts the labels of a 4-D file by their column of volume numbers, if they have one."""
+    for column, name in enumerate(table.names):
+        if key(name) in ("volume", "vol", "frame", "volume index", "volume number"):
+            ordered = table.take(np.argsort(table.numbers[:, column]))
+            if ordered is not table and ordered.counts_rows(column):
+                notes.append(f"Sorted the rows of {table.source} by {quoted(name)}.")
+                return ordered
+    return table

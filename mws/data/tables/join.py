@@ -1,0 +1,231 @@
+"""Finds the columns that name the examples, and each example's row in a table of labels."""
+
+import collections
+from collections.abc import Callable, Collection, Sequence
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mws.data.messages import counted, listing, quoted
+from mws.data.options import ReadOptions
+from mws.data.tables.columns import names_an_id
+from mws.data.tables.labels import Column, positions
+from mws.data.tables.names import key, vocabulary, words
+from mws.data.tables.table import Table
+from mws.errors import InputError
+
+_SEARCHED_COLUMNS = 60
+_FILE_ENDINGS = vocabulary(
+    "nii img hdr gii mgh mgz gz bz2 spc jdx dx dpt txt csv tsv dat asc bam sam cram fastq fq cel raw mzml"
+)
+# How surely a column names the examples. Two sure ones must match; a possible one counts if it mostly does.
+_COUNTER, _POSSIBLE, _SURE = range(3)
+
+
+class _Naming(NamedTuple):
+    ids: list[str]
+    certainty: int
+    column: Column | None = None  # None for the examples' own files
+
+
+def id_columns(table: Table, taken: Collection[int] = ()) -> list[int]:
+    """Returns the columns that could name the examples, likeliest first."""
+    order, ranks = range(len(table.names)), {}
+    for column in sorted({*order[:_SEARCHED_COLUMNS], *order[-5:]} - {*taken}):
+        name, text = table.names[column], table.is_text[column]
+        named = (table.has_ids and column == 0) or (bool(name or column == 0) and names_an_id(name))
+        dotted = column == 0 and {"id", "sample", "specimen"} & {*words(name)}  # as in 1.1, 1.2, 2.1
+        if text or (named and (dotted or table.is_whole(column))):
+            distinct = len(set(table.text(column).tolist()) - {""})
+            if distinct > len(table) / 2 or (named and distinct > 1):
+                ranks[column] = (_is_row_index(table, column), distinct < len(table), not named, not text)
+    return sorted(ranks, key=ranks.__getitem__)
+
+
+def _is_row_index(table: Table, column: int) -> bool:
+    """Whether a column is the counter that pandas or R writes, which says nothing about identity."""
+    return key(table.names[column]) in ("", "unnamed: 0", "index") and table.counts_rows(column)
+
+
+def namings(
+    table: Table,
+    targets: Sequence[str],
+    id_name: str | None,
+    shared: Collection[int] = (),
+    unique: bool = True,
+) -> list[_Naming]:
+    """Returns the ways to name a table's rows. `shared` columns have a namesake in the other table."""
+    if id_name and (chosen := table.find(id_name)) is not None:
+        return [_Naming(table.text(chosen).tolist(), _SURE, Column(table, chosen))]
+    taken = positions(table, targets)
+    likely, found = id_columns(table, taken), []
+    first = int(len(table.names) > 1 and _is_row_index(table, 0))
+    for column in dict.fromkeys([*likely[:5], *shared, first] if table.names else []):
+        ids = table.text(column).tolist()
+        distinct = len(set(ids)) > len(table) / 2
+        if column in likely or (
+            column not in taken and table.is_whole(column) and (distinct or column in shared)
+        ):
+            sure = (distinct or not unique) if column in likely else (distinct and column in shared)
+            certainty = _COUNTER if _is_row_index(table, column) else _SURE if sure else _POSSIBLE
+            found.append(_Naming(ids, certainty, Column(table, column)))
+    return found
+
+
+def is_file_name(name: str) -> bool:
+    return "." in name and name.rpartition(".")[2].lower() in _FILE_ENDINGS
+
+
+def _stem(name: str) -> str:
+    """Takes the folder and the format off a file's name."""
+    name = PureWindowsPath(name).name if is_file_name(name) else name
+    while is_file_name(name):
+        name = name.rpartition(".")[0]
+    return key(name)
+
+
+def _bare(name: str) -> str:
+    """R turns TCGA-01 into TCGA.01, and 1A into X1A."""
+    text = " ".join(key(word) for word in words(name))
+    return text[1:] if text[:1] == "x" and text[1:2].isdigit() else text
+
+
+def look_up(ids: Sequence[str], cells: Sequence[str], within: bool = False) -> list[list[int]]:
+    """Returns, for each ID, the rows of `cells` that spell it most closely, or else stand `within` it."""
+    found: list[list[int]] = [[] for _ in ids]
+    spellings: list[Callable[[str], str]] = [str, key, _stem, _bare]
+    for spelling in spellings:
+        rows = collections.defaultdict(list)
+        for row, cell in enumerate(cells):
+            if spelled := spelling(cell):
+                rows[spelled].append(row)
+        claimed = {row for hits in found for row in hits}  # "s1" has its own row, so "S1" is someone else
+        found = [
+            hits or [row for row in rows.get(spelling(name), ()) if row not in claimed]
+            for hits, name in zip(found, ids, strict=True)
+        ]
+        if all(found):
+            return found
+    for index, name in enumerate(ids):  # sub-01 names both sub-01_pet.nii and sub-01/pet.nii
+        path = PureWindowsPath(name)
+        for depth in (1, 2, 3) if not found[index] and (within or is_file_name(name)) else ():
+            parts = _bare(" ".join([*path.parts[-depth:-1], path.stem if within else _stem(name)])).split()
+            runs = {" ".join(parts[a:b]) for b in range(len(parts) + 1) for a in range(b)} & rows.keys()
+            longest = [run for run in runs if not any(f" {run} " in f" {other} " for other in runs - {run})]
+            found[index] = found[index] or sorted(row for run in longest for row in rows[run])
+    return found
+
+
+def join(
+    tables: list[Table], paths: Any, count: int, labels: Table, options: ReadOptions, notes: list[str]
+) -> tuple[np.ndarray, list[Column]]:
+    """Returns the row in `labels` of each of `count` examples, and the columns of `tables` that found it."""
+    targets, id_name = options.target, options.id
+    shared = [_namesakes(table, labels, positions(labels, targets)) for table in tables]
+    for pairs in [] if id_name and labels.find(id_name) is not None else shared:
+        if (rows := _join_by_several(pairs, notes)) is not None:
+            return rows, [ours for ours, _ in pairs]
+    ours = [
+        naming
+        for table, pairs in zip(tables, shared, strict=True)
+        for naming in namings(table, targets, id_name, [one.position for one, _ in pairs], unique=False)
+    ]
+    ours = [one for one in ours if id_name and one.column and key(one.column.name) == key(id_name)] or [
+        *ours,
+        *([] if paths is None else [_Naming(paths.tolist(), _SURE)]),
+    ]
+    theirs = namings(labels, targets, id_name, [other.position for pairs in shared for _, other in pairs])
+    sure = [[one for one in side if one.certainty == _SURE] for side in (ours, theirs)]
+    trials = []
+    for other in theirs:
+        for one in ours:
+            found = look_up(one.ids, other.ids, within=one.column is None or one.column.table.transposed)
+            single, certainty = sum(len(rows) == 1 for rows in found), min(one.certainty, other.certainty)
+            if (single == count and not all(sure), single >= 0.8 * count, any(found))[certainty]:
+                alike = bool(one.column and other.column and key(one.column.name) == key(other.column.name))
+                trials.append(((certainty > _COUNTER, single, alike), one, other, found))
+    if trials:
+        (named, _, _), one, other, found = max(trials, key=lambda trial: trial[0])
+        assert other.column is not None
+        rows = _checked(one.ids, found, labels, other.ids, other.column.name, notes)
+        links = [one.column] if one.column else []
+    elif all(sure):
+        raise InputError(
+            f"No IDs match: the examples are {listing(sure[0][0].ids, 3)}, but {labels.source} has "
+            f"{listing(sure[1][0].ids, 3)}. Spell them alike, name the right column with --id, or pass "
+            "--transpose if the examples are a table's columns."
+        )
+    elif count != len(labels):
+        raise InputError(
+            f"There are {counted(count, 'example' if tables else 'image')} but {counted(len(labels), 'row')} "
+            f"of labels in {labels.source}, and no IDs to join them by. Give one row for each, in order, or "
+            "pass --transpose if a table's examples are its columns."
+        )
+    else:
+        order = "" if paths is None or tables else f" The files are in the order {listing(paths, 3)}."
+        notes.append(f"Matched the rows of {labels.source} to the examples by order.{order}")
+        rows, links, named = np.arange(count), [], False
+    for pair in () if named else (pair for pairs in shared for pair in pairs):
+        _require_same_order(*pair, rows)
+    return rows, links
+
+
+def _namesakes(table: Table, labels: Table, taken: Collection[int]) -> list[tuple[Column, Column]]:
+    """Returns the pairs of columns that have one name in both tables, but for `taken` labels and counters."""
+    theirs = {
+        key(name): c for c, name in enumerate(labels.names[:_SEARCHED_COLUMNS]) if name and c not in taken
+    }
+    return [
+        (Column(table, column), Column(labels, theirs[name]))
+        for column, name in enumerate(map(key, table.names[:_SEARCHED_COLUMNS]))
+        if table.headed and labels.headed and name in theirs and not _is_row_index(table, column)
+    ]
+
+
+def _join_by_several(pairs: list[tuple[Column, Column]], notes: list[str]) -> np.ndarray | None:
+    """Returns each example's row where only several columns together name it, as subject and visit do."""
+    if len(pairs) < 2 or any(len(set(theirs.text)) == len(theirs.table) for _, theirs in pairs):
+        return None
+    ids, cells = (
+        [" / ".join(map(key, row)) for row in zip(*(column.text for column in side), strict=True)]
+        for side in zip(*pairs, strict=True)
+    )
+    if len(set(cells)) < len(cells):
+        return None
+    name = " / ".join(theirs.name for _, theirs in pairs)
+    return _checked(ids, look_up(ids, cells), pairs[0][1].table, cells, name, notes)
+
+
+def _require_same_order(ours: Column, theirs: Column, rows: np.ndarray) -> None:
+    """Rows cannot pair up by order where a column that both tables have says otherwise."""
+    for row, (one, other) in enumerate(zip(ours.text, theirs.text[rows], strict=True)):
+        if key(one) != key(other):
+            raise InputError(
+                f"No IDs join the two tables, and their rows are not in one order: "
+                f"{ours.table.cell(row, ours.position)}, but {theirs.table.cell(rows[row], theirs.position)}. "
+                "Give both a column of IDs, and name it with --id."
+            )
+
+
+def _checked(
+    ids: list[str], found: list[list[int]], labels: Table, cells: list[str], name: str, notes: list[str]
+) -> np.ndarray:
+    spare = np.delete(cells, [row for rows in found for row in rows])
+    if lost := [example for example, rows in zip(ids, found, strict=True) if not rows]:
+        unused = f" Its IDs {listing(spare)} match no example." if spare.size else ""
+        raise InputError(
+            f"There are {counted(len(ids), 'example')} and {counted(len(labels), 'row')} in "
+            f"{labels.source}, which has no {quoted(name)} for {listing(lost)}.{unused} Correct the IDs, or "
+            "add rows with an empty label to leave those examples out."
+        )
+    for example, rows in zip(ids, found, strict=True):
+        if len(rows) > 1 and len({tuple(labels.row_text(row)) for row in rows}) > 1:
+            raise InputError(
+                f"{quoted(example)} has {len(rows)} different rows in {labels.source} "
+                f"({', '.join(labels.places[rows[:4]])}). Keep one, or name another column with --id."
+            )
+    notes.append(f"Joined {labels.source} by {quoted(name)}.")
+    if spare.size:
+        notes.append(f"No example has these IDs of {labels.source}: {listing(spare)}.")
+    return np.array([rows[0] for rows in found])

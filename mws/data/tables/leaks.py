@@ -1,0 +1,106 @@
+"""Finds inputs that nearly reproduce the target alone: a second measurement of it, or a true marker."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mws.data.layout import Layout
+from mws.data.matrix import column_blocks, input_name
+from mws.data.messages import listing, quoted
+from mws.errors import InputError
+
+_NEARLY = 0.1  # the share of the target that such an input leaves unexplained
+_CHANCE = 0.005  # of so close a match in any of the columns, were they all noise
+_MOST = 8  # more such inputs than this are a strong signal, and none of them stands out
+_SHORTLIST = 20
+
+
+def check_leaks(
+    x: Any, layout: Layout, y: np.ndarray | None, targets: Sequence[str], *, ask: bool = False
+) -> tuple[str, ...]:
+    """Returns a finding for each target that a few inputs reproduce. With `ask`, one at an edge is an error."""
+    count = layout.size
+    if y is None or layout.kind != "table" or count < 4:
+        return ()
+    depth = min(max(5, count // 20), 30, count // 4)
+    edges = np.r_[:depth, count - depth : count]
+    findings = []
+    for target, values in zip(targets, y.reshape(len(y), -1).T, strict=True):
+        columns, unexplained, chance = _best_inputs(x, values, edges)
+        near, at_edge = unexplained <= _NEARLY, np.isin(columns, edges)
+        others = np.sort(unexplained[~at_edge])[:3].max(initial=0)  # one or two may be true markers
+        alone = (others > _NEARLY) | (unexplained < others / 10)
+        twins = columns[near & at_edge & alone & (chance * len(edges) < _CHANCE)]
+        if ask and layout.names is not None and 0 < len(twins) <= _MOST:
+            names = layout.names
+            raise InputError(
+                f"{listing(names[twins], _MOST)}, at the edge of the table, nearly reproduces {quoted(target)} "
+                "by itself, and the other inputs do not. A second measurement of the target, or its source, "
+                f"would make the score false: leave it out with --ignore {','.join(names[twins])!r}. If it "
+                f"is a true input, pass --inputs {f'{names[0]}:{names[-1]}'!r}."
+            )
+        markers = columns[near & (chance * count < _CHANCE)]
+        if markers.size and near.sum() <= min(_MOST, count / 2):
+            findings.append(
+                f"{' and '.join(input_name(layout, column) for column in markers)} nearly reproduces "
+                f"{quoted(target)} by itself. It may be a true marker, but if it was derived from the "
+                "target, or the target from it, the score is false: leave it out."
+            )
+    return tuple(findings)
+
+
+def _best_inputs(x: Any, y: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the likeliest columns, the share of y that each leaves unexplained, and how often noise would."""
+    rows = np.flatnonzero(y == y)
+    _, codes, sizes = np.unique(y[rows], return_inverse=True, return_counts=True)
+    ordered, classes = y.dtype.kind in "iuf" and len(sizes) > 2, len(sizes) <= min(20, len(rows) / 3)
+    if len(rows) < 8 or len(sizes) < 2 or not (ordered or classes):
+        return edges[:0], np.empty(0), np.empty(0)
+    design = np.eye(len(sizes))[codes][:, 1:] if classes else _ranks(codes)[:, None]
+    basis = np.linalg.qr(design - design.mean(axis=0))[0].T
+    # Ranks are too slow for every column, so one linear pass draws up a shortlist.
+    linear = np.ones(x.shape[1])
+    for place, block in column_blocks(x, 2**17):
+        block = block[rows] if len(rows) < len(y) else block
+        block = (
+            block - block[:1] if np.isfinite(block.sum()) else np.nan_to_num(block - np.fmin.reduce(block))
+        )
+        spread = np.einsum("ij,ij->j", block, block) - block.sum(axis=0) ** 2 / len(rows)
+        explained = np.square(basis.astype(block.dtype) @ block).sum(axis=0)
+        linear[place] -= explained / np.where(spread > 0, spread, np.inf)
+    columns = np.union1d(np.argpartition(linear, min(_SHORTLIST, len(linear) - 1))[:_SHORTLIST], edges)
+    unexplained, chance = np.ones(len(columns)), np.ones(len(columns))
+    for index, values in enumerate(np.asarray(x[:, columns])[rows].T):
+        known = ~np.isnan(values)
+        ranks, labels = _ranks(values[known]), codes[known]
+        if known.mean() < 0.5 or not np.ptp(ranks) or not np.ptp(labels):
+            continue
+        by_order = 1 - np.corrcoef(ranks, _ranks(labels))[0, 1] ** 2 if ordered else 1
+        unexplained[index] = min(by_order, _misplaced(ranks, labels) if classes else 1)
+        closest = max(0, min(by_order, linear[columns[index]]))
+        chance[index] = closest ** ((known.sum() - len(basis) - 1) / 2)
+        if classes and not unexplained[index]:  # the share of all orders that keep each class together
+            chance[index] = min(chance[index], _sorted_by_chance(np.unique(labels, return_counts=True)[1]))
+    return columns, unexplained, chance
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - sizes / 2)[codes]
+
+
+def _misplaced(ranks: np.ndarray, labels: np.ndarray) -> float:
+    """Returns the errors of thresholds on one input, as a share of those of guessing."""
+    _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    places = (np.bincount(labels, ranks) / sizes)[labels]  # the classes, in the input's order
+    order = np.lexsort((-places, ranks))  # a tie counts against the input
+    return np.mean(places[order] != np.sort(places)) / (1 - np.sum((sizes / len(labels)) ** 2)) + (
+        len(set(places.tolist())) < len(sizes)
+    )
+
+
+def _sorted_by_chance(sizes: np.ndarray) -> float:
+    ways = math.lgamma(len(sizes) + 1) + sum(math.lgamma(size + 1) for size in sizes)
+    return math.exp(ways - math.lgamma(sizes.sum() + 1))
