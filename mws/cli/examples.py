@@ -50,7 +50,7 @@ def read_model_and_examples(
 
 def refuse_inputs(values: flags.FlagValues, paths: Sequence[str]) -> None:
     """Not even --overwrite lets --out replace a file that is being read."""
-    from mws.data.scans import expand
+    from mws.data.tables.paths import expand
 
     out = Path(values.out)
     if not out.exists():
