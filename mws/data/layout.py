@@ -46,6 +46,13 @@ class Layout:
         assert self.affine is not None
         return self.affine * self.scale * np.array([-1 if self.mirrored else 1, 1, 1, 1])[:, None]
 
+    @property
+    def titles(self) -> np.ndarray:
+        """(size,) the inputs' names or, where they have none, their places in the source from 0."""
+        if self.names is not None:
+            return self.names
+        return np.arange(self.size) if self.kept is None else np.flatnonzero(self.kept)
+
     def keeping(self, keep: np.ndarray) -> "Layout":
         """Returns the layout of the inputs where `keep`, shape (size,), is true."""
         kept = np.ones(self.size, bool) if self.kept is None else self.kept.copy()
@@ -69,12 +76,11 @@ class Layout:
             raise ValueError(f"Expected {len(names)} maps of {self.size} inputs, not shape {values.shape}.")
         stem.parent.mkdir(parents=True, exist_ok=True)
         if self.kind == "table":
-            numbers = np.arange(self.size) if self.kept is None else np.flatnonzero(self.kept)
             heading = "input"
             while heading in names:
                 heading += "_"
-            inputs = {heading: numbers if self.names is None else self.names}
-            write_table(path := Path(f"{stem}.csv"), inputs | dict(zip(names, values, strict=True)))
+            columns = {heading: self.titles, **dict(zip(names, values, strict=True))}
+            write_table(path := Path(f"{stem}.csv"), columns)
             return path
         grids = self.to_volume(values.astype(np.float32), fill)
         if self.kind == "volume":

@@ -105,7 +105,10 @@ def read_study(path: Any, job: Reading) -> Dataset:
         group_name=groups[0].name if groups else None,
         notes=tuple(notes),
         impute=options.impute,
-        ignored=_ignored(source.table, [*used, *(c.position for c in roles if c.table is source.table)]),
+        ignored=_ignored(
+            source.table,
+            [*np.asarray(used).tolist(), *(c.position for c in roles if c.table is source.table)],
+        ),
         descriptors=_descriptors(tables, source.table, used, [*targets, *groups, *confounds], rows),
         label_rows=None if label_rows is None else label_rows[rows],
         files=real_paths(*(own if len(own) == 1 else ()), _labels_file(options)[0], *source.files),
@@ -266,7 +269,10 @@ def _complete(column: Column, rows: np.ndarray, ids: np.ndarray, job: Reading, n
 
 
 def _ignored(table: Table | None, used: list[int]) -> tuple[str, ...]:
-    return tuple(map(table.title, np.setdiff1d(np.flatnonzero(~table.is_padding), used))) if table else ()
+    if table is None:
+        return ()
+    columns = np.delete(np.arange(len(table.names)), np.array(used, int))
+    return tuple(table.title(column) for column in columns.tolist() if not table.is_padding[column])
 
 
 def _descriptors(

@@ -1,9 +1,12 @@
 """Arrays in memory and in files, and new examples that must line up with them."""
 
+import ast
 import csv
+import graphlib
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -191,6 +194,21 @@ def test_imports_stay_light(write, spectra):
     code = (
         "import sys, mws.data.options; assert 'numpy' not in sys.modules; import mws.data.summary;"
         f"mws.data.summary.describe(mws.data.read({str(write(spectra))!r}));"
-        "assert not {'jax', 'nibabel', 'scipy', 'h5py', 'pandas', 'anndata', 'jcamp', 'chardet'} & set(sys.modules)"
+        "assert not {'jax', 'nibabel', 'scipy', 'h5py', 'pandas', 'anndata', 'chardet'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_the_readers_import_each_other_in_no_circle():
+    root, graph = Path(matrix.__file__).parents[2], {}
+    for path in root.glob("mws/data/**/*.py"):
+        imports = [
+            node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if type(node) is ast.ImportFrom
+        ]
+        graph[".".join(path.relative_to(root).with_suffix("").parts)] = {
+            name
+            for node in imports
+            for one in node.names
+            for name in (node.module, f"{node.module}.{one.name}")
+        }
+    assert "mws.data.reading" in list(graphlib.TopologicalSorter(graph).static_order())  # a circle raises

@@ -1,4 +1,4 @@
-"""The rule for inputs: every column of numbers, less roles, bookkeeping at an edge, and an axis' neighbours."""
+"""The rule for inputs, and the evidence that one of them is the target's twin."""
 
 import numpy as np
 import pandas as pd
@@ -95,6 +95,13 @@ def test_measurements_beside_wavelengths_are_no_inputs(write, x, pattern):
     assert "'water', 'CO2', 'protein 2', as other measurements beside the axis" in notes(data)
 
 
+@pytest.mark.parametrize("pattern", ["{:g}", "{:.4E}", "X{:g}", "{:g} nm", "wl_{:g}"])
+def test_a_long_axis_is_read_like_a_short_one(pattern):
+    axis = np.arange(-20, 130) * 2.5
+    frame = pd.DataFrame(np.eye(3, 150), columns=[pattern.format(value + 900) for value in axis])
+    np.testing.assert_allclose(from_arrays(frame).layout.axis, axis + 900)
+
+
 @pytest.mark.parametrize(("smooth", "ignored"), [(True, ("water",)), (False, ())])
 def test_numbered_columns_are_an_axis_only_if_they_vary_smoothly(write, smooth, ignored):
     rng = np.random.default_rng(0)
@@ -149,7 +156,7 @@ def test_the_target_s_twin_at_an_edge_stops_the_run(panel, kind, place):
     frame, rng = panel
     y, twin = twins(rng)[kind]
     frame.insert(place, "other", twin)
-    with pytest.raises(InputError, match=r"'other', at the edge .* 'y' .*--ignore.*--inputs"):
+    with pytest.raises(InputError, match=r"edge of the table, 'other' .* 'y' .*--ignore.*--inputs"):
         read(frame.assign(y=y), target="y")
     assert read(frame.assign(y=y), target="y", ignore="other").findings == ()
     for data in (
@@ -167,7 +174,7 @@ def test_a_marker_in_the_middle_is_a_finding(panel, kind):
     frame.insert(15, "marker", np.where(np.arange(40) == 3, np.nan, twin))
     data = read(frame.assign(y=y), target="y", impute=True)
     assert data.x.shape == (40, 31) and "'marker' nearly reproduces 'y'" in data.findings[0]
-    assert "Column 15" in from_arrays(frame.to_numpy(), y, impute=True).findings[0]
+    assert "(from 0) '15'" in from_arrays(frame.to_numpy(), y, impute=True).findings[0]
 
 
 def test_a_signal_in_all_the_inputs_is_no_leak_but_a_far_closer_twin_is(panel):
@@ -177,6 +184,18 @@ def test_a_signal_in_all_the_inputs_is_no_leak_but_a_far_closer_twin_is(panel):
     assert read(frame.assign(y=y), target="y").findings == ()
     with pytest.raises(InputError, match="'again'"):
         read(frame.assign(y=y, again=y + rng.normal(0, 0.01, 40)), target="y")
+
+
+def test_a_band_at_the_end_of_an_axis_is_no_twin(panel):
+    frame, _ = panel
+    frame.columns = range(900, 960, 2)
+    assert "'902' nearly" in read(frame.assign(y=frame[902] * 3), target="y").findings[0]
+
+
+def test_replicates_of_a_measured_target_are_no_classes(panel):
+    frame, rng = panel
+    frame = frame.iloc[np.arange(40) // 4] + rng.normal(0, 0.05, frame.shape)
+    assert read(frame.assign(y=np.repeat(rng.normal(size=10), 4)), target="y").findings == ()
 
 
 def test_noise_is_rarely_taken_for_a_twin():

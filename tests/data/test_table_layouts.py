@@ -221,6 +221,11 @@ def test_a_short_row_of_roles_under_a_row_of_types(write, x):
     assert data.y.tolist() == [*"ab"] * 6
 
 
+def test_a_row_of_totals_under_genes_is_no_input(write, x):
+    rows = [["gene", *"abcdefghijkl"], *([GENES[i], *x[:, i]] for i in range(10)), ["Total", *x.sum(axis=1)]]
+    np.testing.assert_array_equal(read(write(rows), transpose=True).x, x)
+
+
 def test_a_windows_code_page_is_read_and_reported(write, spectra):
     spectra[0][1] = "µg"
     path = write(spectra)

@@ -11,6 +11,7 @@ from mws.data.messages import decoding, quoted
 from mws.data.options import ReadOptions
 from mws.data.tables.cells import find_notation, parse_cells
 from mws.data.tables.grids import find_separator, read_lines, split_lines
+from mws.data.tables.names import runs_one_way
 from mws.errors import InputError
 
 # OPUS keeps raw and reference spectra beside the result. The sample's own channel is the last resort.
@@ -96,9 +97,9 @@ def _text(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:
     lines = read_lines(path, options.encoding, notes)
     grid = split_lines(str(path), lines, find_separator(lines, options.separator))
     notation = find_notation(grid.source, grid.lines, grid.separator, options.decimal)
-    pairs = [[*line.strip().split("\t"), "label"][:2] for line in grid.lines]
+    pairs = [[*line.lstrip().split("\t"), "label"][:2] for line in grid.lines]
     numbers, words = (part.reshape(-1, 2) for part in parse_cells(np.ravel(pairs).tolist(), notation))
-    rows = np.flatnonzero(np.isfinite(numbers[:, 0]) & [("\t" in line.strip()) for line in grid.lines])
+    rows = np.flatnonzero(np.isfinite(numbers[:, 0]) & [("\t" in line.lstrip()) for line in grid.lines])
     run = max(np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1), key=len)
     if len(rows) - len(run) > 0.1 * len(run) or not run.size or words[run[1:], 1].any():
         body = np.arange(rows[0], rows[-1] + 1) if rows.size else np.array([len(pairs) - 1])
@@ -107,4 +108,7 @@ def _text(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:
             f"Line {grid.numbers[row]} of {path}, {quoted(' '.join(pairs[row]))}, is not plainly two "
             "numbers. Correct it, or pass --decimal point or --decimal comma."
         )
-    return [Spectrum(*numbers[run[int(words[run[0], 1]) :]].T)]
+    axis, values = numbers[run[int(words[run[0], 1]) :]].T  # a header may end in a line such as "512 points"
+    if not runs_one_way(axis, slack=0.02):
+        raise InputError(f"The first column of {path} neither rises nor falls. Put the wavelengths first.")
+    return [Spectrum(axis, values)]

@@ -87,7 +87,7 @@ def _common_grid(spectra: dict[int, Spectrum], ids: np.ndarray, job: Reading) ->
     if np.sum(~covered) > max(2, _MOST_TRIMMED * len(axis)):
         row = min(reach, key=lambda row: reach[row].sum())
         shared = _names(axis[covered])
-        remedy = f"Pass --inputs {shared[0]}:{shared[-1]}, which all cover, or leave" if shared else "Leave"
+        remedy = f"Pass --inputs '{shared[0]}:{shared[-1]}', which all cover, or leave" if shared else "Leave"
         raise InputError(
             f"{quoted(ids[row])} runs from {spectra[row].axis.min():g} to {spectra[row].axis.max():g}, but "
             f"most spectra from {axis.min():g} to {axis.max():g}. {remedy} it out."

@@ -22,26 +22,24 @@ _COVARIATES = vocabulary(
 )
 # NO is also a gas, and MAT a gene, so these are bookkeeping only where they hold whole numbers.
 _CODES = vocabulary(
-    "n no nr number index idx row order run rep code pat mat train test is set type classes response "
+    "n no nr number index idx row order run rep code pat mat train test is type classes response "
     "years months days of birth injection scan sample subject patient participant animal family"
 )
 _ID_WORDS = vocabulary(
     "sample sub subj subject patient specimen scan example participant animal mouse file geo case spectrum "
-    "name no nr number code accession barcode identifier index r e f i p pt s u"
+    "name samplename filename sampleno no nr number code accession barcode identifier index"
 )
+_ID_PREFIXES = _ID_WORDS | vocabulary("r e f i p pt s u")  # as in RID and PTID
 _MEASUREMENTS_IN_A_ROW = 3  # an edge ends where these begin
 _SHORTEST_AXIS = 8  # unless it is most of the table
 
 
 def names_an_id(name: str) -> bool:
     """Whether a column is called something like 'ID', 'lab_id', 'Sample no.' or 'PTID'."""
-    parts = [word.removesuffix("s") or word for word in words(name)]
-    if parts in (["unnamed", "0"], []) or parts[-1] == "id":
+    parts = [word.removesuffix("s") for word in words(name)]
+    if set(parts) <= _ID_WORDS or parts == ["unnamed", "0"] or parts[-1] == "id":
         return True
-    fused = any(
-        parts[-1].removesuffix(end) in _ID_WORDS for end in ("id", "name", "no") if parts[-1].endswith(end)
-    )
-    return fused or (len(name) > 1 and set(parts) <= _ID_WORDS)
+    return parts[-1].endswith("id") and parts[-1][:-2] in _ID_PREFIXES
 
 
 def select_columns(names: list[str], selectors: Sequence[str], flag: str, source: str) -> list[int]:
@@ -50,9 +48,8 @@ def select_columns(names: list[str], selectors: Sequence[str], flag: str, source
     for selector in selectors:
         found = _matching(names, selector)
         if not found and "," in selector:
-            found = select_columns(
-                names, list(filter(None, map(str.strip, selector.split(",")))), flag, source
-            )
+            parts = [part.strip() for part in selector.split(",") if part.strip()]
+            found = select_columns(names, parts, flag, source)
         if not found and flag:
             raise InputError(
                 f"{flag} {quoted(selector)} matches no column of {source}, which has {listing(names)}. Give "
@@ -64,8 +61,8 @@ def select_columns(names: list[str], selectors: Sequence[str], flag: str, source
 
 def named_inputs(names: list[str], options: ReadOptions, source: str, strict: bool = True) -> np.ndarray:
     """Returns the columns that --inputs and --ignore leave. If `strict`, --ignore must match."""
-    chosen = select_columns(names, options.inputs, "--inputs", source) or range(len(names))
-    return np.setdiff1d(chosen, select_columns(names, options.ignore, "--ignore" * strict, source))
+    chosen = select_columns(names, options.inputs, "--inputs", source) or np.arange(len(names))
+    return np.setdiff1d(chosen, select_columns(names, options.ignore, "--ignore" * strict, source), True)
 
 
 def _matching(names: list[str], selector: str) -> list[int]:
@@ -92,15 +89,10 @@ def choose_inputs(table: Table, candidates: np.ndarray, notes: list[str]) -> np.
     free = np.zeros(len(table.names), bool)
     free[candidates] = ~table.is_padding[candidates]
     order = range(len(free))
-    edges = sorted({*_edge(table, free, order), *_edge(table, free, order[::-1])})
-    # In the middle, words beside even one number must end in an error that names the cell.
-    text = [
-        c
-        for c in np.flatnonzero(free & table.is_text).tolist()
-        if c in edges or _is_text(table, c, numbers=1)
-    ]
-    text = [column for column in text if _is_text(table, column, numbers=len(table))]
-    bookkeeping = [column for column in edges if free[column] and column not in text]
+    edges = {*_edge(table, free, order), *_edge(table, free, order[::-1])}
+    worded = np.flatnonzero(free & table.is_text).tolist()
+    text = [column for column in worded if _is_text(table, column, at_edge=column in edges)]
+    bookkeeping = [column for column in sorted(edges.difference(text)) if free[column]]
     free[text + bookkeeping] = False
     columns = np.flatnonzero(free)
     on_axis = _on_axis(table, columns, notes) if table.headed else np.ones(len(columns), bool)
@@ -119,7 +111,7 @@ def _edge(table: Table, free: np.ndarray, order: range) -> Iterator[int]:
     """Yields the columns that are no measurements, from one end of the table to where those begin."""
     run = 0
     for column in order:
-        if free[column] and not _is_text(table, column, len(table)) and not _is_bookkeeping(table, column):
+        if free[column] and not _is_text(table, column, True) and not _is_bookkeeping(table, column):
             if (run := run + 1) == _MEASUREMENTS_IN_A_ROW:
                 return
         else:
@@ -127,13 +119,13 @@ def _edge(table: Table, free: np.ndarray, order: range) -> Iterator[int]:
             yield column
 
 
-def _is_text(table: Table, column: int, numbers: int) -> bool:
-    """Whether a column is words, with fewer than so many numbers and nothing else that looks measured."""
+def _is_text(table: Table, column: int, at_edge: bool) -> bool:
+    """Words beside measurements are not text: they must end in an error that names the cell."""
     if not table.is_text[column]:
         return False
     values = table.numbers[np.isfinite(table.numbers[:, column]), column]
-    word = table.row_text(int(np.argmax(table.words[:, column])))[column]
-    return len(values) < numbers and int(np.sum(values % 1 > 0)) < 3 and not almost_number(word)
+    measured = np.sum(values % 1 > 0) >= 3 if at_edge else len(values)  # IDs and stages mix words and numbers
+    return not measured and not almost_number(table.row_text(int(np.argmax(table.words[:, column])))[column])
 
 
 def _is_bookkeeping(table: Table, column: int) -> bool:
@@ -148,9 +140,7 @@ def _is_bookkeeping(table: Table, column: int) -> bool:
         return table.names.count(name) < len(table.names) / 2
     if set(parts) <= _COVARIATES | _CODES:
         return whole or not _COVARIATES.isdisjoint(parts)
-    return (whole and names_an_id(name)) or (
-        parts[0] == "age" and name.isascii() and "".join(parts).isalpha()
-    )
+    return (whole and names_an_id(name)) or (parts[0] == "age" and "".join(parts).isalpha())
 
 
 def _on_axis(table: Table, columns: np.ndarray, notes: list[str]) -> np.ndarray:
@@ -161,7 +151,7 @@ def _on_axis(table: Table, columns: np.ndarray, notes: list[str]) -> np.ndarray:
         return inside  # parsing every name of a gene table would be slow
     blocks, along = _blocks(table, columns)
     if len(blocks) > 1:
-        ranges = [f"{table.names[block[0]]}:{table.names[block[-1]]}" for block in blocks]
+        ranges = [_range(table, block) for block in blocks]
         notes.append(
             f"The inputs hold {len(blocks)} blocks, which were joined end to end: {listing(ranges)}. To use "
             "one, pass its range as --inputs."
@@ -173,15 +163,16 @@ def _on_axis(table: Table, columns: np.ndarray, notes: list[str]) -> np.ndarray:
     if size < beside / 4:
         return inside
     if beside > max(10, size / 2):
-        axis, whole = (
-            f"{table.names[part[0]]}:{table.names[part[-1]]}" for part in (along, columns.tolist())
-        )
         raise InputError(
             f"{table.source} has {size:,} columns like wavelengths, and {beside:,} others, such as "
             f"{listing([table.names[column] for column in columns[~span][:3]])}. For the wavelengths alone, "
-            f"pass --inputs {axis!r}; for all of them, pass --inputs {whole!r}."
+            f"pass --inputs {_range(table, along)!r}; for all, pass --inputs {_range(table, columns)!r}."
         )
     return span
+
+
+def _range(table: Table, columns: Sequence[int] | np.ndarray) -> str:
+    return f"{table.names[columns[0]]}:{table.names[columns[-1]]}"
 
 
 def _blocks(table: Table, columns: np.ndarray) -> tuple[list[np.ndarray], list[int]]:

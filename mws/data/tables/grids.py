@@ -51,15 +51,13 @@ def read_lines(path: Path, encoding: str | None, notes: list[str]) -> list[str]:
         text = io.TextIOWrapper(io.BytesIO(raw), encoding)
         lines = [_tidied(line) for line in itertools.islice(text, limits.MAX_TABLE_SIDE + 1)]
     except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"Cannot read {path} as {encoding} text. Name its encoding with --encoding."
-        ) from error
+        raise InputError(f"Cannot read {path} as {encoding} text. Name another with --encoding.") from error
     limits.check_cells(path, len(lines), 1)
     return lines
 
 
 def _tidied(line: str) -> str:
-    line = line.strip("\n\ufeff\x1a").replace("\0", "")
+    line = (line.replace("\0", "") if "\0" in line else line).strip("\n\ufeff\x1a")
     return line if line.isascii() else unicodedata.normalize("NFC", line)
 
 
@@ -72,7 +70,7 @@ def _detected_encoding(path: Path, raw: bytes, notes: list[str]) -> str:
             "an array file, images or spectra."
         )
     if not encoding.lower().startswith("utf"):
-        notes.append(f"Read {path} as {encoding} (cp1252) text. If its names look garbled, pass --encoding.")
+        notes.append(f"Read {path} as cp1252 (Western Windows) text. If it looks garbled, pass --encoding.")
     return encoding
 
 
@@ -85,7 +83,7 @@ def split_lines(source: str, lines: list[str], separator: str) -> Grid:
 
 
 def find_separator(lines: list[str], named: str | None = None) -> str:
-    """Returns the `named` separator or a tab if the rows have one, else the one that splits them most alike."""
+    """Returns the `named` separator or a tab if the rows have one, else what splits them most alike."""
     rows = (line for line in reversed(lines) if line.strip(" ,;\t") and not line.startswith("```"))
     last = list(itertools.islice(rows, 7))  # the first lines may be titles
     last = [line for line in last if not line.startswith("#")] or last
@@ -94,9 +92,7 @@ def find_separator(lines: list[str], named: str | None = None) -> str:
     def merit(separator: str) -> tuple[bool, int, float]:
         counts = [len(line.split()) if separator == " " else line.count(separator) for line in sample]
         cells = [cell for cell in sample[0][:500].split(separator) if cell.strip()] or [""]
-        numbers = np.mean(
-            [any(to_number(cell, Notation(mark)) is not None for mark in ".,") for cell in cells]
-        )
+        numbers = np.mean([to_number(cell.replace(",", "."), Notation()) is not None for cell in cells])
         agreeing = collections.Counter(count for count in counts if count).most_common(1)[0][1]
         return separator != " " or bool(numbers > 0.5), agreeing, float(numbers)
 
@@ -129,7 +125,9 @@ def _cells_of(
 
 def _unclosed(source: str, number: int) -> Iterator[str]:
     yield from ()
-    raise InputError(f"A quote opened on line {number} of {source} is never closed. Is the file cut short?")
+    raise InputError(
+        f"A quote opened on line {number} of {source} is never closed. Close it, or export again."
+    )
 
 
 def _joined(cells: list[str]) -> str:

@@ -27,9 +27,7 @@ _TYPE_OR_UNIT = re.compile(
 )
 _TOTALS = vocabulary("total totals sum summe gesamt mean average median std stdev sd")
 # Max may be a dog, so these are summaries only beside one of the above.
-_STATISTICS = vocabulary(
-    "grand dev min minimum max maximum range count n se sem var variance cv rsd q1 q3 25 50 75"
-)
+_STATISTICS = vocabulary("grand dev min minimum max maximum range count n se sem var variance cv rsd q1 q3")
 _SLACK = 0.1  # the share of an axis' steps that may go back, as where two detectors overlap
 
 
@@ -44,9 +42,7 @@ def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, no
     keys = {key(name) for name in wanted}
     top = _find_header(grid, widths, width, keys, notation)
     names = _split(grid.lines[top])
-    headed = _names_any(grid.lines[top], keys) or not _is_data(
-        grid.lines[top], grid.lines[top + 1 :], notation
-    )
+    headed = _names_any(grid.lines[top], keys) or not _is_data(grid.lines[top:], notation)
     if headed:
         if names[0] == "#" and len(names) == width + 1:  # NumPy's comment sign, before a space
             del names[0]
@@ -74,7 +70,8 @@ def table_from_grid(grid: Grid, wanted: Collection[str], decimal: str | None, no
 
     places = np.array([f"{grid.unit} {grid.numbers[row]}" for row in body])
     cells = parse_lines(lines, len(names), notation)
-    return Table(grid.source, names, *cells, places, text, lambda row: _split(lines[row]), notation, headed)
+    row_text = functools.lru_cache(8)(lambda row: _split(lines[row]))
+    return Table(grid.source, names, *cells, places, text, row_text, notation, headed)
 
 
 def _split(line: str) -> list[str]:
@@ -99,16 +96,14 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
     )
     if _names_any(lines[top], keys) and widths[top] >= width - 1 and _filled(lines[top]) >= full - 1:
         return top
-    first = top
-    for row in range(first + 1, min(first + _SEARCHED_LINES, len(lines) - 1)):
+    for row in range(top + 1, min(top + _SEARCHED_LINES, len(lines) - 1)):
         if widths[row] < width - 1:
             continue
         cells = edge_cells(lines[row])
         numbers, worded = parse_cells(cells, notation)
         # A wanted name in the first cell of a wide row may start a row of labels, in a transposed table.
-        if _names_any(lines[row], keys, start=int(full > 3 and worded.sum() < len(set(cells)) - 1)) and (
-            len(set(cells)) > len(cells) / 2
-        ):
+        start = int(full > 3 and worded.sum() < len(set(cells)) - 1)
+        if _names_any(lines[row], keys, start) and len(set(cells)) > len(cells) / 2:
             return row
         narrower = widths[top] < widths[row] - 1 or _filled(lines[top]) < _filled(lines[row]) - 1
         apart = grid.numbers[row] > grid.numbers[row - 1] + 1 or widths[top] < widths[row]
@@ -122,8 +117,9 @@ def _find_header(grid: Grid, widths: list[int], width: int, keys: set[str], nota
     return top
 
 
-def _is_data(line: str, below: list[str], notation: Notation) -> bool:
+def _is_data(lines: list[str], notation: Notation) -> bool:
     """Whether a first row is an example: numbers wherever the rows below have them, and of their kind."""
+    line, *below = lines
     first, worded = parse_cells(edge_cells(line), notation)
     rows = [parse_cells(edge_cells(row), notation)[0] for row in below[:: max(1, len(below) // 12)]]
     rows = [row for row in rows if len(row) == len(first)]
@@ -168,11 +164,8 @@ def _complete_names(grid: Grid, top: int, names: list[str], keys: set[str]) -> l
     """Takes blank names from the row above, for a header in two tiers, and drops NumPy's comment sign."""
     names[0] = names[0].removeprefix("# ").strip()
     above = grid.lines[top - 1]
-    if (
-        top
-        and grid.numbers[top - 1] == grid.numbers[top] - 1
-        and (_filled(above) > 1 or _names_any(above, keys))
-    ):
+    adjacent = top and grid.numbers[top - 1] == grid.numbers[top] - 1
+    if adjacent and (_filled(above) > 1 or _names_any(above, keys)):
         for column, name in enumerate(_split(above)[: len(names)]):
             names[column] = names[column] or name
     return names
@@ -180,17 +173,14 @@ def _complete_names(grid: Grid, top: int, names: list[str], keys: set[str]) -> l
 
 def _squared(grid: Grid, names: list[str], body: list[int], widths: list[int]) -> tuple[list[str], list[str]]:
     """Returns names and lines of one width, without the empty columns that trailing separators make."""
-    used = [widths[row] - _trailing_blanks(grid.lines[row]) for row in body]
+    used = [widths[row] - grid.lines[row].count("\t", len(grid.lines[row].rstrip())) for row in body]
     written = len(names)
     while len(names) > max(used) and not names[-1]:
         names.pop()
     one_more = max(used) == written + 1 == min(widths[row] for row in body)
     split_number = written == 1 and grid.separator == "," and not any(map(str.isalpha, grid.lines[body[0]]))
-    if (
-        one_more
-        and not split_number
-        and len({first_cells(grid.lines[row], 1)[0] for row in body}) == len(body)
-    ):
+    row_names = {first_cells(grid.lines[row], 1)[0] for row in body}
+    if one_more and not split_number and len(row_names) == len(body):
         names = ["", *names]  # R writes no name over its row names
     lines: list[str] = []
     for row, filled in zip(body, used, strict=True):
@@ -202,10 +192,6 @@ def _squared(grid: Grid, names: list[str], body: list[int], widths: list[int]) -
         spare = widths[row] - len(names)
         lines.append(line.rsplit("\t", spare)[0] if spare >= 0 else line + "\t" * -spare)
     return names, lines
-
-
-def _trailing_blanks(line: str) -> int:
-    return line[len(line.rstrip()) :].count("\t")
 
 
 def _ragged(grid: Grid, row: int, fields: int, expected: int) -> str:
@@ -220,20 +206,25 @@ def _ragged(grid: Grid, row: int, fields: int, expected: int) -> str:
 def without_extra_rows(table: Table, notes: list[str]) -> Table:
     """Leaves out further header rows, of units, types or a second axis, and rows of totals."""
     numeric = np.flatnonzero(~table.is_text & ~np.isnan(table.numbers[-10:]).all(axis=0))
-    start, stop = 0, len(table)
-    while table.headed and start < min(3, stop - 1) and _is_header_row(table, start, numeric):
+    start = 0
+    while table.headed and start < min(3, len(table) - 1) and _is_header_row(table, start, numeric):
         notes.append(f"Took {table.places[start]} of {table.source} for a second header, not an example.")
         start += 1
     if start and len(set(table.names)) < len(table.names) / 2:  # "absorbance" over every wavelength
         lower, repeats = table.row_text(0), collections.Counter(table.names)
         names = [low if repeats[name] > 1 else name for name, low in zip(table.names, lower, strict=True)]
         table = dataclasses.replace(table, names=names)
-    closing = (_summary_label(table, row) for row in range(stop - 1, start, -1))
+    return without_totals(table.take(np.arange(start, len(table))), notes)
+
+
+def without_totals(table: Table, notes: list[str]) -> Table:
+    stop = len(table)
+    closing = (_summary_label(table, row) for row in range(stop - 1, 0, -1))
     labels = list(itertools.takewhile(bool, closing))
     for label in labels if any(_TOTALS.intersection(words(label)) for label in labels) else []:
         stop -= 1
         notes.append(f"Left out {table.places[stop]} of {table.source}, {quoted(label)}, as a summary.")
-    return table.take(np.arange(start, stop))
+    return table.take(np.arange(stop))
 
 
 def _is_header_row(table: Table, row: int, numeric: np.ndarray) -> bool:
@@ -260,9 +251,7 @@ def _summary_label(table: Table, row: int) -> str:
     for cells in map(table.text, columns.tolist()):
         # A class may well be called "average" or "SD", but then other rows have that name too.
         parts = words(cells[row])
-        named = (
-            parts and set(parts) <= _TOTALS | _STATISTICS and (len(parts) == 1 or "".join(parts).isalpha())
-        )
-        if named and np.sum(cells == cells[row]) == 1:
+        named = set(parts) <= _TOTALS | _STATISTICS or cells[row] in ("25%", "50%", "75%")
+        if parts and named and np.sum(cells == cells[row]) == 1:
             return str(cells[row])
     return ""

@@ -48,25 +48,21 @@ def _is_row_index(table: Table, column: int) -> bool:
     return key(table.names[column]) in ("", "unnamed: 0", "index") and table.counts_rows(column)
 
 
-def namings(
-    table: Table,
-    targets: Sequence[str],
-    id_name: str | None,
-    shared: Collection[int] = (),
-    unique: bool = True,
-) -> list[_Naming]:
-    """Returns the ways to name a table's rows. `shared` columns have a namesake in the other table."""
-    if id_name and (chosen := table.find(id_name)) is not None:
+def namings(table: Table, options: ReadOptions, shared: Any = (), unique: bool = True) -> list[_Naming]:
+    """Returns the ways to name a table's rows. `shared` columns have a namesake in the other table.
+
+    With `unique`, IDs that mostly repeat cannot be sure ones: a table of labels has one row for each.
+    """
+    if options.id and (chosen := table.find(options.id)) is not None:
         return [_Naming(table.text(chosen).tolist(), _SURE, Column(table, chosen))]
-    taken = positions(table, targets)
+    taken = positions(table, options.target)
     likely, found = id_columns(table, taken), []
     first = int(len(table.names) > 1 and _is_row_index(table, 0))
     for column in dict.fromkeys([*likely[:5], *shared, first] if table.names else []):
         ids = table.text(column).tolist()
         distinct = len(set(ids)) > len(table) / 2
-        if column in likely or (
-            column not in taken and table.is_whole(column) and (distinct or column in shared)
-        ):
+        numbered = column not in taken and table.is_whole(column) and (distinct or column in shared)
+        if column in likely or numbered:
             sure = (distinct or not unique) if column in likely else (distinct and column in shared)
             certainty = _COUNTER if _is_row_index(table, column) else _SURE if sure else _POSSIBLE
             found.append(_Naming(ids, certainty, Column(table, column)))
@@ -109,8 +105,9 @@ def look_up(ids: Sequence[str], cells: Sequence[str], within: bool = False) -> l
             return found
     for index, name in enumerate(ids):  # sub-01 names both sub-01_pet.nii and sub-01/pet.nii
         path = PureWindowsPath(name)
+        base = path.stem if path.suffix[1:].isdigit() else _stem(path.name)  # OPUS counts in the suffix
         for depth in (1, 2, 3) if not found[index] and (within or is_file_name(name)) else ():
-            parts = _bare(" ".join([*path.parts[-depth:-1], path.stem if within else _stem(name)])).split()
+            parts = _bare(" ".join([*path.parts[-depth:-1], base])).split()
             runs = {" ".join(parts[a:b]) for b in range(len(parts) + 1) for a in range(b)} & rows.keys()
             longest = [run for run in runs if not any(f" {run} " in f" {other} " for other in runs - {run})]
             found[index] = found[index] or sorted(row for run in longest for row in rows[run])
@@ -121,21 +118,15 @@ def join(
     tables: list[Table], paths: Any, count: int, labels: Table, options: ReadOptions, notes: list[str]
 ) -> tuple[np.ndarray, list[Column]]:
     """Returns the row in `labels` of each of `count` examples, and the columns of `tables` that found it."""
-    targets, id_name = options.target, options.id
-    shared = [_namesakes(table, labels, positions(labels, targets)) for table in tables]
-    for pairs in [] if id_name and labels.find(id_name) is not None else shared:
+    shared = [_namesakes(table, labels, positions(labels, options.target)) for table in tables]
+    for pairs in [] if options.id and labels.find(options.id) is not None else shared:
         if (rows := _join_by_several(pairs, notes)) is not None:
             return rows, [ours for ours, _ in pairs]
-    ours = [
-        naming
-        for table, pairs in zip(tables, shared, strict=True)
-        for naming in namings(table, targets, id_name, [one.position for one, _ in pairs], unique=False)
-    ]
-    ours = [one for one in ours if id_name and one.column and key(one.column.name) == key(id_name)] or [
-        *ours,
-        *([] if paths is None else [_Naming(paths.tolist(), _SURE)]),
-    ]
-    theirs = namings(labels, targets, id_name, [other.position for pairs in shared for _, other in pairs])
+    ours = [] if paths is None else [_Naming(paths.tolist(), _SURE)]
+    for table, pairs in zip(tables[::-1], shared[::-1], strict=True):
+        ours = namings(table, options, [one.position for one, _ in pairs], unique=False) + ours
+    ours = [one for one in ours if one.column and key(one.column.name) == key(options.id)] or ours
+    theirs = namings(labels, options, [other.position for pairs in shared for _, other in pairs])
     sure = [[one for one in side if one.certainty == _SURE] for side in (ours, theirs)]
     trials = []
     for other in theirs:
@@ -173,13 +164,11 @@ def join(
 
 def _namesakes(table: Table, labels: Table, taken: Collection[int]) -> list[tuple[Column, Column]]:
     """Returns the pairs of columns that have one name in both tables, but for `taken` labels and counters."""
-    theirs = {
-        key(name): c for c, name in enumerate(labels.names[:_SEARCHED_COLUMNS]) if name and c not in taken
-    }
+    theirs = {key(name): c for c, name in enumerate(labels.names[:_SEARCHED_COLUMNS]) if c not in taken}
     return [
         (Column(table, column), Column(labels, theirs[name]))
         for column, name in enumerate(map(key, table.names[:_SEARCHED_COLUMNS]))
-        if table.headed and labels.headed and name in theirs and not _is_row_index(table, column)
+        if table.headed and labels.headed and name and name in theirs and not _is_row_index(table, column)
     ]
 
 
@@ -202,9 +191,8 @@ def _require_same_order(ours: Column, theirs: Column, rows: np.ndarray) -> None:
     for row, (one, other) in enumerate(zip(ours.text, theirs.text[rows], strict=True)):
         if key(one) != key(other):
             raise InputError(
-                f"No IDs join the two tables, and their rows are not in one order: "
-                f"{ours.table.cell(row, ours.position)}, but {theirs.table.cell(rows[row], theirs.position)}. "
-                "Give both a column of IDs, and name it with --id."
+                f"The tables have no IDs, and are not in one order: {ours.table.cell(row, ours.position)}, "
+                f"but {theirs.table.cell(rows[row], theirs.position)}. Give both a column of IDs."
             )
 
 

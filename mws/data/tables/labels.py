@@ -50,14 +50,13 @@ class Column(NamedTuple):
         """
         labels = self.text[rows & ~self.absent()].tolist()
         numbers = {label: to_number(label, self.table.notation) for label in dict.fromkeys(labels)}
-        marks = (
-            _marks_among_words(list(numbers)) if None in numbers.values() else _marks_among_numbers(numbers)
-        )
+        worded = None in numbers.values()
+        marks = _marks_among_words(list(numbers)) if worded else _marks_among_numbers(numbers)
         stated = [values for name, _, values in map(_parsed, conditions) if key(name) == key(self.name)]
         real = set(map(key, ",".join(stated).replace("|", ",").split(",")))
         marks = {mark: sure for mark, sure in marks.items() if key(mark) not in real}
         for mark in (mark for mark, sure in marks.items() if ask and not sure):
-            keep = f"={','.join(numbers)}" if None in numbers.values() else f"{'<>'[mark[0] == '-']}={mark}"
+            keep = f"={','.join(numbers)}" if worded else f"{'<>'[mark[0] == '-']}={mark}"
             raise InputError(
                 f"{self.table.cell(self.text.tolist().index(mark), self.position)}, which may be a mark for "
                 f"unknown. If so, pass --where {f'{self.name}!={mark}'!r}; if it is a real value, pass "
@@ -76,9 +75,7 @@ class Column(NamedTuple):
         if set(np.char.lower(text).tolist()) <= {"true", "false"}:
             return np.char.lower(text) == "true"
         if finite.all():
-            coded = any(
-                cell.isdigit() and (len(cell) > 15 or cell[:-1].startswith("0")) for cell in text.tolist()
-            )
+            coded = any(cell.isdigit() and (len(cell) > 15 or cell[:-1][:1] == "0") for cell in text.tolist())
             coded |= (numbers % 1 != 0).any() and len(set(text)) > len(set(numbers))  # 1.1 and 1.10
             typed_text = original is not None and isinstance(original[rows[0]], str)
             if (nominal and coded) or (typed_text and len(set(text)) <= len(text) / 2):
@@ -109,14 +106,11 @@ class Column(NamedTuple):
         for label, _ in collections.Counter(text.tolist()).most_common():
             plain = " ".join(unicodedata.normalize("NFKC", label).split()).removesuffix(".")
             # Genotypes such as AA, Aa and aa differ in case alone.
-            foldable = (
-                nominal or len(set(plain.casefold())) > max(2, len(plain) / 2) or plain.casefold() == "no"
-            )
-            spelled[label] = usual.setdefault(plain.casefold() if foldable else plain, label)
+            folded = plain.casefold()
+            foldable = nominal or len(set(folded)) > max(2, len(plain) / 2) or folded == "no"
+            spelled[label] = usual.setdefault(folded if foldable else plain, label)
             if spelled[label] != label:
-                notes.append(
-                    f"In {quoted(self.name)}, took {quoted(label)} to mean {quoted(spelled[label])}."
-                )
+                notes.append(f"In {quoted(self.name)}, took {quoted(label)} for {quoted(spelled[label])}.")
         return np.array([spelled[label] for label in text.tolist()], str)
 
 
@@ -130,13 +124,14 @@ def _marks_among_words(labels: list[str]) -> dict[str, bool]:
 
 
 def _marks_among_numbers(numbers: dict[str, Any]) -> dict[str, bool]:
-    """Returns the nines, and -1, that stand apart from the other values, and whether they surely are marks."""
+    """Returns the nines, and -1, that stand apart from the other values, and whether each is a sure mark."""
     nines = {mark: value for mark, value in numbers.items() if value == -1 or not f"{value:g}".strip("-9.")}
     rest = [value for mark, value in numbers.items() if mark not in nines and np.isfinite(value)]
     marks = {}
     for mark, value in nines.items() if len(rest) > 1 else ():
-        far = min(abs(value - other) for other in rest) > 2 * np.ptp(rest) and abs(value) >= 9
-        if far or (value < 0 and min(rest) > (0 if value == -1 else -1e-9) and value % 1 == 0):
+        far = abs(value) >= 9 and min(abs(value - other) for other in rest) > 2 * np.ptp(rest)
+        lone_negative = value < 0 and value % 1 == 0 and (min(rest) > 0 or (min(rest) == 0 and value < -1))
+        if far or lone_negative:
             marks[mark] = bool(far and not 0 < value < 999)
     return marks
 
@@ -175,9 +170,7 @@ def _no_such_column(tables: Sequence[Table], name: str, flag: str) -> str:
         return f"{flag} {quoted(name)} needs a table of labels. Give one with --labels."
     worded = [other for other in names if not other[-1].isdigit()][:2000] or names[:2000]
     close = difflib.get_close_matches(name, worded, 1)
-    remedy = (
-        f"Did you mean {quoted(close[0])}?" if close else "Name one of them, or add a table with --labels."
-    )
+    remedy = f"Did you mean {quoted(close[0])}?" if close else "Name one, or add a table with --labels."
     remedy += " If the names look garbled, pass --encoding." * (not "".join(names[:200]).isascii())
     sources = " or ".join(table.source for table in tables)
     return f"{flag}: there is no column {quoted(name)} in {sources}, only {listing(names, 8)}. {remedy}"
@@ -185,9 +178,7 @@ def _no_such_column(tables: Sequence[Table], name: str, flag: str) -> str:
 
 def _parsed(condition: str) -> list[str]:
     if not (parts := _CONDITION.fullmatch(condition.strip())):
-        raise InputError(
-            f"--where {quoted(condition)} is not a condition. Write one like target!=rest or age>=18."
-        )
+        raise InputError(f"--where {quoted(condition)} is not a condition. Write one like y!=rest or age>=8.")
     return [part.strip("'\"") for part in parts.groups()]
 
 
@@ -200,22 +191,16 @@ def meeting(tables: Sequence[Table], condition: str) -> tuple[Column, np.ndarray
     if sign in _ORDERINGS:
         bound = to_number(value, table.notation._replace(mark="."))
         if bound is None or np.isnan(bound):
-            raise InputError(
-                f"--where {quoted(condition)} must compare with a number. For text, use = or !=."
-            )
-        if table.words[:, column].any():
-            raise InputError(
-                f"{table.not_a_number(int(np.argmax(table.words[:, column])), column)} Use = or !=."
-            )
+            raise InputError(f"--where {quoted(condition)} needs a number. For text, use = or !=.")
+        for row in np.flatnonzero(table.words[:, column]).tolist():
+            raise InputError(f"{table.not_a_number(row, column)} Use = or !=.")
         return found, _ORDERINGS[sign](numbers, bound) & np.isfinite(numbers)
     keys = np.array([key(cell) for cell in text.tolist()], str)
     equal = np.zeros(len(table), bool)
     for item in [value] if key(value) in keys else map(str.strip, value.replace("|", ",").split(",")):
         hits = text == item if item in text and len(item) < 3 and table.is_text[column] else keys == key(item)
         if not hits.any() and table.is_text[column]:  # a misspelt != would silently keep every row
-            raise InputError(
-                f"--where: {quoted(found.name)} is never {quoted(item)}. It has "
-                f"{listing(np.unique(text), 12)}."
-            )
+            held = listing(np.unique(text), 12)
+            raise InputError(f"--where: {quoted(found.name)} is never {quoted(item)}. Name one of {held}.")
         equal |= hits
     return found, ~equal if sign == "!=" else equal

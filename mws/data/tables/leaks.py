@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from mws.data.layout import Layout
-from mws.data.matrix import column_blocks, input_name
+from mws.data.matrix import column_blocks
 from mws.data.messages import listing, quoted
+from mws.data.tables.names import wavelengths
 from mws.errors import InputError
 
 _NEARLY = 0.1  # the share of the target that such an input leaves unexplained
@@ -20,31 +21,33 @@ _SHORTLIST = 20
 def check_leaks(
     x: Any, layout: Layout, y: np.ndarray | None, targets: Sequence[str], *, ask: bool = False
 ) -> tuple[str, ...]:
-    """Returns a finding for each target that a few inputs reproduce. With `ask`, one at an edge is an error."""
+    """Returns a finding for each target that a few inputs reproduce. With `ask`, edges raise errors."""
     count = layout.size
     if y is None or layout.kind != "table" or count < 4:
         return ()
     depth = min(max(5, count // 20), 30, count // 4)
     edges = np.r_[:depth, count - depth : count]
-    findings = []
+    names, findings = layout.titles, []
     for target, values in zip(targets, y.reshape(len(y), -1).T, strict=True):
         columns, unexplained, chance = _best_inputs(x, values, edges)
         near, at_edge = unexplained <= _NEARLY, np.isin(columns, edges)
         others = np.sort(unexplained[~at_edge])[:3].max(initial=0)  # one or two may be true markers
-        alone = (others > _NEARLY) | (unexplained < others / 10)
-        twins = columns[near & at_edge & alone & (chance * len(edges) < _CHANCE)]
-        if ask and layout.names is not None and 0 < len(twins) <= _MOST:
-            names = layout.names
-            raise InputError(
-                f"{listing(names[twins], _MOST)}, at the edge of the table, nearly reproduces {quoted(target)} "
-                "by itself, and the other inputs do not. A second measurement of the target, or its source, "
-                f"would make the score false: leave it out with --ignore {','.join(names[twins])!r}. If it "
-                f"is a true input, pass --inputs {f'{names[0]}:{names[-1]}'!r}."
-            )
-        markers = columns[near & (chance * count < _CHANCE)]
-        if markers.size and near.sum() <= min(_MOST, count / 2):
+        twins = columns[near & at_edge & (3 * unexplained < others) & (chance * len(edges) < _CHANCE)]
+        if ask and 0 < len(twins) <= _MOST:
+            along, axis, _ = wavelengths(names.tolist())  # an axis' first wavelength is no second measurement
+            if (twins := np.setdiff1d(twins, along if axis.min(initial=2) > 1 else [])).size:
+                raise InputError(
+                    f"At the edge of the table, {listing(names[twins], _MOST)} nearly reproduces "
+                    f"{quoted(target)} by itself, and the other inputs do not. A second measurement of the "
+                    f"target, or its source, gives a false score: pass --ignore {','.join(names[twins])!r}."
+                    f" If it is a true input, pass --inputs {f'{names[0]}:{names[-1]}'!r}."
+                )
+        others = np.sort(unexplained)[: min(_MOST, count // 2) + 1].max(initial=0)
+        if (markers := names[columns[near & (3 * unexplained < others) & (chance * count < _CHANCE)]]).size:
+            noun = "Input" if layout.names is not None else "Column (from 0)"
+            noun = f"Each {noun.lower()} of" if len(markers) > 1 else noun
             findings.append(
-                f"{' and '.join(input_name(layout, column) for column in markers)} nearly reproduces "
+                f"{noun} {listing(markers, _MOST)} nearly reproduces "
                 f"{quoted(target)} by itself. It may be a true marker, but if it was derived from the "
                 "target, or the target from it, the score is false: leave it out."
             )
@@ -52,10 +55,11 @@ def check_leaks(
 
 
 def _best_inputs(x: Any, y: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the likeliest columns, the share of y that each leaves unexplained, and how often noise would."""
+    """Returns the likeliest columns, the share of y that each leaves unexplained, and its chance."""
     rows = np.flatnonzero(y == y)
     _, codes, sizes = np.unique(y[rows], return_inverse=True, return_counts=True)
-    ordered, classes = y.dtype.kind in "iuf" and len(sizes) > 2, len(sizes) <= min(20, len(rows) / 3)
+    ordered = y.dtype.kind in "iuf" and len(sizes) > 2
+    classes = len(sizes) <= min(5 if ordered else 20, len(rows) / 3)  # a few numbers may be codes
     if len(rows) < 8 or len(sizes) < 2 or not (ordered or classes):
         return edges[:0], np.empty(0), np.empty(0)
     design = np.eye(len(sizes))[codes][:, 1:] if classes else _ranks(codes)[:, None]
@@ -96,9 +100,8 @@ def _misplaced(ranks: np.ndarray, labels: np.ndarray) -> float:
     _, labels, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     places = (np.bincount(labels, ranks) / sizes)[labels]  # the classes, in the input's order
     order = np.lexsort((-places, ranks))  # a tie counts against the input
-    return np.mean(places[order] != np.sort(places)) / (1 - np.sum((sizes / len(labels)) ** 2)) + (
-        len(set(places.tolist())) < len(sizes)
-    )
+    errors = np.mean(places[order] != np.sort(places)) if len(set(places.tolist())) == len(sizes) else 1
+    return errors / (1 - np.sum((sizes / len(labels)) ** 2))
 
 
 def _sorted_by_chance(sizes: np.ndarray) -> float:

@@ -1,7 +1,5 @@
 """Finds a fitted model's inputs among the columns of new examples."""
 
-import collections
-import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +8,7 @@ from mws.data.dataset import Reading
 from mws.data.layout import Layout
 from mws.data.matrix import select
 from mws.data.messages import counted, listing
-from mws.data.tables.names import match, numbered, spells_axis
+from mws.data.tables.names import match, wavelengths
 from mws.errors import InputError
 
 _WIDEST_GAP = 1.9  # in the model's steps: across two, a wavelength is absent and not merely shifted
@@ -25,7 +23,7 @@ class Lookup(NamedTuple):
 
     @property
     def columns(self) -> np.ndarray:
-        return np.setdiff1d([self.lower, self.upper], -1)
+        return np.flatnonzero(np.bincount(np.append(self.lower, self.upper) + 1)[1:])
 
     def inputs(self, x: Any, columns: np.ndarray | None = None) -> Any:
         """Returns (examples, inputs), with NaN where absent, from all the columns or just these `columns`."""
@@ -69,22 +67,10 @@ def find_inputs(names: list[str] | int, source: str, job: Reading) -> Lookup:
     return lookup
 
 
-def _wavelengths(names: list[str]) -> tuple[np.ndarray, np.ndarray, str]:
-    """Returns the columns of the one axis among the names, their wavelengths, and their unit."""
-    styles, values = numbered(names)
-    known = collections.Counter(itertools.compress(styles, np.isfinite(values)))
-    (style, count), *others = known.most_common(2) or [(("?", ""), 0)]
-    columns = np.flatnonzero([other == style for other in styles])
-    rival = others and others[0][1] > count / 2  # a second block, which could as well be meant
-    if rival or not spells_axis(style, np.unique(values[columns])):
-        columns = columns[:0]
-    return columns, values[columns], style[1]
-
-
 def _match_wavelengths(lookup: Lookup, model: Layout, names: Any, source: str, notes: list[str]) -> None:
     assert model.names is not None
-    inputs, wanted, unit = _wavelengths(model.names.tolist())
-    columns, present, other_unit = _wavelengths(names)
+    inputs, wanted, unit = wavelengths(model.names.tolist())
+    columns, present, other_unit = wavelengths(names)
     if not (inputs.size and columns.size) or (unit and other_unit and unit != other_unit):
         return
     same = match(wanted.astype(str).tolist(), present.astype(str).tolist())

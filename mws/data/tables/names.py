@@ -12,7 +12,8 @@ import numpy as np
 _PLAIN_NUMBER = re.compile(r"[+-]?\d{1,15}([.,]\d*)?(e[+-]?\d{1,2})?")
 # A prefix, a number and a unit. After a letter, as in X-11000, a dash is no minus sign.
 _NUMBERED = re.compile(
-    r"(.*?)((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ ._(\[]*(cm[-−.]1|[^\W\d]*)[)\].]?"
+    r"(.*?)((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ ._(\[]*(cm[-−.]1|[^\W\d]*)[)\].]?",
+    re.I,
 )
 _AXIS_UNITS = ("nm", "cm-1", "μm", "um", "ppm", "hz")
 
@@ -58,9 +59,12 @@ def match(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
 
 def numbered(names: Sequence[str]) -> tuple[list[tuple[str, str]], np.ndarray]:
     """Splits names such as 'NIR.900.nm' into their (prefix, unit) and their number, which may be NaN."""
-    with contextlib.suppress(ValueError):
-        if "_" not in "".join(names):  # float() would read 1_2 as twelve
-            return [("", "")] * len(names), np.array(names, float)
+    if len(names) > 100 and (first := _NUMBERED.fullmatch(names[0])):  # most wide tables have one style
+        start, end, joined = first[1], names[0][first.end(2) :], "\0".join(names)
+        numbers = f"{end}\0{joined}\0{start}".split(f"{end}\0{start}")[1:-1]
+        with contextlib.suppress(ValueError):
+            if len(numbers) == len(names) and "_" not in "".join(numbers):  # float() reads 1_2 as twelve
+                return numbered(names[:1])[0] * len(names), np.array(numbers, float)
     found = [_NUMBERED.fullmatch(unicodedata.normalize("NFKC", name).casefold()) for name in names]
     parts = [one.groups() if one else ("?", "nan", "") for one in found]
     styles = [(start.strip(" ._(["), "cm-1" if end.endswith("1") else end) for start, _, end in parts]
@@ -85,6 +89,18 @@ def axis_of(names: Sequence[str]) -> np.ndarray | None:
         if len(set(styles)) != 1 or not (spells_axis(styles[0], values) and evenly_spaced(values)):
             return None
     return values
+
+
+def wavelengths(names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, str]:
+    """Returns the columns of the one axis among any names, in any order, their wavelengths and their unit."""
+    styles, values = numbered(names)
+    known = collections.Counter(itertools.compress(styles, np.isfinite(values)))
+    (style, count), *others = known.most_common(2) or [(("?", ""), 0)]
+    columns = np.flatnonzero([other == style for other in styles])
+    rival = others and others[0][1] > count / 2  # a second block, which could as well be meant
+    if rival or not spells_axis(style, np.unique(values[columns])):
+        columns = columns[:0]
+    return columns, values[columns], style[1]
 
 
 def evenly_spaced(values: np.ndarray) -> bool:

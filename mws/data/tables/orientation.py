@@ -9,6 +9,7 @@ import numpy as np
 from mws.data.dataset import Reading
 from mws.data.messages import listing, quoted
 from mws.data.tables.columns import select_columns
+from mws.data.tables.header import without_totals
 from mws.data.tables.join import is_file_name, look_up, namings
 from mws.data.tables.names import AXIS_WORDS, axis_of, key, runs_one_way, vocabulary, words
 from mws.data.tables.table import Table
@@ -26,7 +27,7 @@ def oriented(table: Table, labels: Table | None, job: Reading) -> Table:
     options, _, notes = job
     usable = ~table.is_padding
     usable[select_columns(table.names, options.ignore, "", table.source)] = False
-    sheets = [] if labels is None else namings(labels, options.target, options.id)
+    sheets = [] if labels is None else namings(labels, options)
     examples = _listed_columns(table, usable, [sheet.ids for sheet in sheets], options.transpose)
     first = _name_column(table, job)
     if not options.transpose:
@@ -35,6 +36,7 @@ def oriented(table: Table, labels: Table | None, job: Reading) -> Table:
         if not reason:
             return table
         notes.append(f"Read the examples from the columns of {table.source}, because {reason}.")
+    table = without_totals(table, notes)
     if examples is None:
         examples = usable & ~table.is_text & ~np.isnan(table.numbers).all(axis=0)
         examples &= [column != first and not _annotates(table, column) for column in range(len(usable))]

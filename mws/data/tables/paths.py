@@ -35,7 +35,7 @@ def expand(pattern: str | os.PathLike[str]) -> list[Path]:
         if not (paths := list(filter(is_image_path, paths)) or paths):
             raise InputError(
                 f"The folder {quoted(pattern)} has no files of its own. For those in its subfolders, give a "
-                f"quoted pattern such as '{path / '*' / '*.nii.gz'}'."
+                f"quoted pattern such as '{path / '*' / '*'}'."
             )
     elif path.exists() or not set("*?[") & set(str(path)):
         return [path]

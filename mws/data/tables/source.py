@@ -70,7 +70,7 @@ def _input_columns(table: Table, taken: Collection[int], job: Reading, *, whole:
     options, _, notes = job
     # In a transposed table, --ignore may have named examples instead.
     columns = named_inputs(table.names, options, table.source, strict=not table.transposed)
-    columns = np.setdiff1d(columns, [*taken])
+    columns = np.setdiff1d(columns, [*taken], assume_unique=True)
     if options.inputs or whole:  # a range may pass over text
         columns = columns[~(table.is_text & np.isnan(table.numbers).all(axis=0) | table.is_padding)[columns]]
     else:

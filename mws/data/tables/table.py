@@ -70,9 +70,9 @@ class Table:
 
     def not_a_number(self, row: int, column: int) -> str:
         whole, _, fraction = self.text(column)[row].replace(",", ".").lstrip("+-").partition(".")
-        if whole.isdigit() and fraction.isdigit():
-            return f"{self.cell(row, column)}, which is not clearly one number: pass --decimal point or --decimal comma."
-        return f"{self.cell(row, column)}, which is not a plain number."
+        unclear = whole.isdigit() and fraction.isdigit()
+        fault = "clearly one number: pass --decimal point or --decimal comma" if unclear else "a plain number"
+        return f"{self.cell(row, column)}, which is not {fault}."
 
     def is_whole(self, column: int) -> bool:
         return not (self.numbers[:, column] % 1 > 0).any()
