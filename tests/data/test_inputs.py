@@ -102,6 +102,19 @@ def test_a_long_axis_is_read_like_a_short_one(pattern):
     np.testing.assert_allclose(from_arrays(frame).layout.axis, axis + 900)
 
 
+@pytest.mark.parametrize(
+    ("numbers", "ignored"),
+    [
+        (np.roll(range(900, 920, 2), 5), ("Egfr",)),
+        ([1445, 1680, 1722, 1734, 1759, 1818, 1940, 1982, 2100, 2310], ("Egfr",)),
+        ([207, 672, 1956, 2064, 3845, 4609, 5728, 7157, 7422, 64324], ()),
+    ],
+)
+def test_bare_numbers_are_wavelengths_in_any_order_or_at_filters_but_not_as_genes(write, x, numbers, ignored):
+    rows = [[OCTANE[i], i * i / 7, *row] for i, row in enumerate(x)]
+    assert read(write([["y", "Egfr", *numbers], *rows]), target="y").ignored == ignored
+
+
 @pytest.mark.parametrize(("smooth", "ignored"), [(True, ("water",)), (False, ())])
 def test_numbered_columns_are_an_axis_only_if_they_vary_smoothly(write, smooth, ignored):
     rng = np.random.default_rng(0)

@@ -59,7 +59,9 @@ def test_a_target_below_detection_is_an_error_that_names_the_cell(write, spectra
         read(write(spectra), target="octane", impute=True)
 
 
-@pytest.mark.parametrize(("mark", "value"), [("<LOD", 0), ("<0.1", 0.05), ("n.d.", 0), ("≤ 1e-2", 0.005)])
+@pytest.mark.parametrize(
+    ("mark", "value"), [("<LOD", 0), ("<0.1 ng/ml", 0.05), ("n.d.", 0), ("≤ 1e-2", 0.005)]
+)
 @pytest.mark.parametrize("column", [0, 4, 9])
 @pytest.mark.parametrize("turned", [False, True])
 def test_an_input_below_detection_gets_a_value_of_its_own(write, x, mark, value, column, turned):

@@ -26,7 +26,7 @@ UNKNOWN = _marks(
 )
 # "none" and "-" are gaps among numbers, but ordinary labels among words.
 _NO_NUMBER = NO_LABEL | UNKNOWN | {"none", "-"}
-_LIMITS = _marks("lod, loq, lloq, llod, dl, mdl, rl, min, detection, detection limit, limit of detection")
+_LIMITS = _marks("lod, loq, lloq, llod, dl, mdl, rl, min, detection, limit")
 _UNDETECTED = _marks("nd, n.d., n.d, bdl, bld, blq, bql, blod, bloq, lod, loq, not detected, undetected")
 _CHUNK_CELLS = 2**20
 _SAMPLE_SIDE = 50  # rows and columns looked at for the decimal mark
@@ -116,7 +116,7 @@ def detection_limit(cell: str, notation: Notation) -> float | None:
     text = cell.strip().casefold()
     if not text.startswith(("<", "≤", "below ")):
         return math.nan if text in _UNDETECTED else None
-    limit = text.removeprefix("below").lstrip("<≤= ")
+    limit = text.removeprefix("below").lstrip("<≤= ").partition(" ")[0]  # a unit may follow
     if limit in _LIMITS:
         return math.nan
     value = to_number(limit, notation)

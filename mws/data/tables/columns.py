@@ -12,7 +12,16 @@ import numpy as np
 from mws.data.messages import listing, quoted
 from mws.data.options import ReadOptions
 from mws.data.tables.cells import almost_number
-from mws.data.tables.names import evenly_spaced, key, match, numbered, spells_axis, vocabulary, words
+from mws.data.tables.names import (
+    evenly_spaced,
+    key,
+    match,
+    numbered,
+    spells_axis,
+    vocabulary,
+    wavelengths,
+    words,
+)
 from mws.data.tables.table import Table
 from mws.errors import InputError
 
@@ -177,7 +186,7 @@ def _range(table: Table, columns: Sequence[int] | np.ndarray) -> str:
 
 def _blocks(table: Table, columns: np.ndarray) -> tuple[list[np.ndarray], list[int]]:
     """Returns the runs of numbered columns that are an axis or repeat one another, and the axes' columns."""
-    styles, values = numbered([table.names[column] for column in columns.tolist()])
+    styles, values = numbered(names := [table.names[column] for column in columns.tolist()])
     steps = np.sign(np.diff(values))
     changes = np.array([one != other for one, other in itertools.pairwise(styles)], bool)
     cuts = np.flatnonzero(changes | ~(steps * np.sign(np.nansum(steps)) >= 0)) + 1
@@ -193,6 +202,8 @@ def _blocks(table: Table, columns: np.ndarray) -> tuple[list[np.ndarray], list[i
     repeats = [run for run in runs if np.array_equal(values[run], longest)]
     blocks = {run[0]: run for run in axes + repeats}
     kinds = {styles[start] for start in blocks} if axes else set()
+    if not axes and len(shuffled := wavelengths(names)[0]) >= max(_SHORTEST_AXIS, len(columns) / 2):
+        kinds = {styles[shuffled[0]]}
     along = [column for column, style in zip(columns.tolist(), styles, strict=True) if style in kinds]
     return [columns[blocks[start]] for start in sorted(blocks)], along
 

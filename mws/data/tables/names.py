@@ -76,8 +76,9 @@ def spells_axis(style: tuple[str, str], values: np.ndarray) -> bool:
     prefix, unit = style
     if not runs_one_way(values) or (unit and unit not in _AXIS_UNITS):
         return False
-    if unit or not prefix:  # filters and peaks come at uneven steps; databases' numbers run far higher
-        return evenly_spaced(values) or (len(values) >= 8 and values.max() < 1e5)
+    if unit or not prefix:  # filters and peaks come at uneven steps, and so do genes' far higher numbers
+        like_genes = not unit and values.max() > 5000 and not (values % 1).any()
+        return evenly_spaced(values) or (len(values) >= 8 and not like_genes)
     counts = np.median(np.abs(np.diff(values))) == 1 and not 100 < values.min() < 5000  # X1, X2 or X11000
     return prefix in _AXIS_PREFIXES and evenly_spaced(values) and not counts
 
