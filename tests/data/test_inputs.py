@@ -40,7 +40,7 @@ def mixed_names(rng, count):
     return list(dict.fromkeys(names))
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", [*range(150), 1414])
 def test_no_input_is_lost_and_no_bookkeeping_is_kept(seed, write):
     rng = np.random.default_rng(seed)
     count, names = int(rng.integers(10, 30)), mixed_names(rng, rng.integers(14, 120))

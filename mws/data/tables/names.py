@@ -80,7 +80,8 @@ def spells_axis(style: tuple[str, str], values: np.ndarray) -> bool:
         like_genes = not unit and values.max() > 5000 and not (values % 1).any()
         return evenly_spaced(values) or (len(values) >= 8 and not like_genes)
     counts = np.median(np.abs(np.diff(values))) == 1 and not 100 < values.min() < 5000  # X1, X2 or X11000
-    return prefix in _AXIS_PREFIXES and evenly_spaced(values) and not counts
+    accessions = len(prefix) == 1 and values.max() > 20_000  # X63527 is past any infrared wavenumber
+    return prefix in _AXIS_PREFIXES and evenly_spaced(values) and not (counts or accessions)
 
 
 def axis_of(names: Sequence[str]) -> np.ndarray | None:
