@@ -9,7 +9,6 @@ from mws.data.duplicates import copy_labels
 from mws.data.layout import Layout
 from mws.data.matrix import count_gaps
 from mws.data.messages import counted, listing, quoted
-from mws.data.names import holds_levels
 
 _MOST_NUMERIC_CLASSES = 2
 _MOST_CLASSES_SHOWN = 12
@@ -29,17 +28,12 @@ def describe(dataset: Dataset) -> dict[str, Any]:
         "target_range": None,
         "groups": None,
         "confounds": list(dataset.confounds),
-        "confound_levels": {
-            name: len(np.unique(values))
-            for name, values in dataset.confounds.items()
-            if holds_levels(name, values)
-        },
         "duplicates": examples - 1 - int(copy_labels(dataset.x).max()),
         "gaps": int(count_gaps(dataset.x).sum()) if dataset.impute else 0,
         "notes": list(dataset.notes),
     }
     if (y := dataset.y) is not None:
-        labels, counts = np.unique(y, return_counts=True)
+        labels, counts = np.unique(y[y == y] if y.ndim == 2 else y, return_counts=True)
         if y.ndim == 1 and (y.dtype.kind in "Ub" or len(labels) <= _MOST_NUMERIC_CLASSES):
             summary["classes"] = dict(zip(map(str, labels.tolist()), counts.tolist(), strict=True))
         else:
@@ -73,10 +67,8 @@ def format_summary(summary: dict[str, Any]) -> str:
     if groups := summary["groups"]:
         sizes = " to ".join(map(str, sorted({groups["smallest"], groups["largest"]})))
         rows.append(("Groups", f"{groups['count']} in {quoted(groups['name'])}, of size {sizes}"))
-    else:
-        rows.append(("Groups", "none given"))
     if summary["confounds"]:
-        kinds = {name: counted(count, "level") for name, count in summary["confound_levels"].items()}
+        kinds = {name: counted(count, "level") for name, count in summary.get("confound_levels", {}).items()}
         shown = [f"{quoted(name)} ({kinds.get(name, 'linear')})" for name in summary["confounds"]]
         rows.append(("Confounds", ", ".join(shown)))
     copies = summary["duplicates"]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from mws.data import limits
-from mws.data.arrays import labels_for, row_numbers
+from mws.data.arrays import labels_for
+from mws.data.tables.paths import row_numbers
 from mws.data.dataset import Dataset
 from mws.data.duplicates import copy_labels
 from mws.data.frames import index_of, is_frame

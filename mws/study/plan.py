@@ -97,7 +97,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         findings=(
             *structure.findings,
             *_depth_findings(depths, tracked, cleaning.thinned_to),
-            *getattr(data, "findings", ()),
+            *data.findings,
             *describe_wild_cells(wild_cells, data),
         ),
     )

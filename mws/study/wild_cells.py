@@ -5,7 +5,7 @@ import numpy as np
 from mws.compute.blocks import Columns, read_block
 from mws.compute.lazy import Cells, per_column
 from mws.data.dataset import Dataset
-from mws.data.matrix import _input_name as input_name
+from mws.data.matrix import input_name
 from mws.data.messages import counted, quoted
 
 _WILD = 25  # times the upper quartile of an input's distances from its median: 29 standard deviations
