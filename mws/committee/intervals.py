@@ -15,6 +15,9 @@ LEVEL = 0.9
 # The gain times the mean a² of the inner folds. Zero is not offered: the inner folds hold no shifted
 # examples, so they cannot see what it would cost.
 _STRENGTHS = (1.0, 2.0, 4.0)
+# Decays, views and the gain are all chosen by the inner residuals, which are therefore too small by about this
+# many degrees of freedom. It was set on simulated studies of 30 examples.
+_CHOICES = 3.5
 _LEAST_VOTE = 0.02  # a member with less is not worth storing for its opinion alone
 
 
@@ -63,7 +66,9 @@ def calibrate(residuals: Array, uncertainty: Array, mask: Array, units: Array) -
     losses = radii + xp.maximum(abs(residuals)[None] - radii, 0) / (1 - LEVEL)  # the interval score
     best, outputs = matmul(mask, losses).argmin(axis=0), xp.arange(residuals.shape[1])
     scaled = xp.where(used, residuals / factors[best, :, outputs].T, 0)
-    return Intervals(gains[best, outputs], scores[best, :, outputs].T, _freedom(scaled, mask, units))
+    freedom = _freedom(scaled, mask, units)
+    optimism = 1 + _CHOICES / freedom
+    return Intervals(gains[best, outputs], scores[best, :, outputs].T * optimism[None], freedom)
 
 
 def _freedom(residuals: Array, mask: Array, units: Array) -> Array:

@@ -1,11 +1,13 @@
 """Class probabilities from a committee's outputs. Applying them takes NumPy or JAX arrays."""
 
+import functools
 from typing import NamedTuple
 
 from mws.core.arrays import Array, namespace
 
-_OFFSET_SPREAD = 1.0  # the prior's standard deviation, in logits
-_GAINS = (0.1, 150.0)  # a gain above zero keeps the order of the outputs, even where they show no skill
+# The offsets' prior, in units of the outputs. A wider one lets a weak model name the commonest class every time.
+_OFFSET_SPREAD = 0.1
+_GAINS = (0.135, 150.0)  # a gain above zero keeps the order of the outputs, even where they show no skill
 _NEWTON_STEPS = 15
 
 
@@ -36,7 +38,7 @@ def probabilities(softmax: Softmax, outputs: Array) -> Array:
 
 
 def calibrate(held_out: Array, targets: Array, mask: Array) -> Softmax:
-    """Fits the softmax to the inner folds' outputs (p, outputs), by Newton's method on a convex loss."""
+    """Fits the softmax to the inner folds' outputs (p, outputs), by Newton's method."""
     import jax
     import jax.numpy as jnp
 
@@ -46,19 +48,20 @@ def calibrate(held_out: Array, targets: Array, mask: Array) -> Softmax:
     soft = mask[:, None] * (indicators + (1 / classes - indicators) / (mask.sum() + 1))
     lengths = jnp.asarray([0, 1, 0.5, 0.2, 0.05], scores.dtype)
 
-    def loss(parameters: Array) -> Array:
+    def loss(parameters: Array, gain: Array) -> Array:
         logits = parameters[0] * scores + parameters[None, 1:]
-        prior = jnp.sum((parameters[1:] / _OFFSET_SPREAD) ** 2) + (parameters[0] / _GAINS[1]) ** 2
+        prior = jnp.sum((parameters[1:] / (gain * _OFFSET_SPREAD)) ** 2) + (parameters[0] / _GAINS[1]) ** 2
         return prior / 2 - jnp.sum(soft * jax.nn.log_softmax(logits))
 
     def step(_: int, parameters: Array) -> Array:
-        slope, curvature = jax.grad(loss)(parameters), jax.hessian(loss)(parameters)
+        convex = functools.partial(loss, gain=parameters[0])  # the prior's width follows the gain a step late
+        slope, curvature = jax.grad(convex)(parameters), jax.hessian(convex)(parameters)
         # At its lower bound the gain is held, so that the offsets can still move.
         free = jnp.ones_like(slope).at[0].set((parameters[0] > _GAINS[0]) | (slope[0] < 0))
         direction = jnp.linalg.solve(curvature * jnp.outer(free, free) + jnp.diag(1 - free), slope * free)
         trials = parameters[None] - lengths[:, None] * direction[None]
         trials = trials.at[:, 0].set(jnp.clip(trials[:, 0], *_GAINS))
-        return trials[jnp.nanargmin(jax.vmap(loss)(trials))]
+        return trials[jnp.nanargmin(jax.vmap(convex)(trials))]
 
     with jax.default_matmul_precision("highest"):
         best = jax.lax.fori_loop(0, _NEWTON_STEPS, step, jnp.zeros(classes + 1, scores.dtype).at[0].set(1))

@@ -16,6 +16,7 @@ from mws.core.batching import map_each, solve_each
 from mws.core.eigen import eigenpairs
 
 DECAYS = np.logspace(-8, 3, 23)  # for a Gram matrix whose mean diagonal is one
+_FINE_GRID_EXAMPLES, _COARSE_DECAYS = 256, 10  # beyond that many, trying decays costs more than diagonalising
 
 
 class Basis(NamedTuple):
@@ -23,7 +24,7 @@ class Basis(NamedTuple):
 
     values: jax.Array  # (p,), ascending
     vectors: jax.Array  # (p, p): centred, and zero outside the mask
-    decays: jax.Array  # DECAYS, raised to what the precision can resolve
+    decays: jax.Array  # those worth trying, raised to what the precision can resolve
 
 
 class TunedRidge(NamedTuple):
@@ -63,7 +64,13 @@ def diagonalise(metric: jax.Array, mask: jax.Array) -> Basis:
     """
     xp = namespace(metric, mask)
     values, vectors = eigenpairs(training_metric(metric, mask))
-    decays = xp.maximum(xp.asarray(DECAYS, values.dtype), 8 * xp.finfo(values.dtype).eps * values[0])
+    decays = xp.asarray(DECAYS, values.dtype)
+    if len(values) > _FINE_GRID_EXAMPLES:
+        # Decays far below the weakest direction all give one model, and so do those far above the strongest.
+        weakest = xp.where(values > 0, values, values[0]).min()
+        low, high = (xp.log(xp.maximum(end, decays[0])) for end in (weakest / 3, 30 * values[0]))
+        decays = xp.exp(low + (high - low) * xp.linspace(0, 1, _COARSE_DECAYS, dtype=values.dtype))
+    decays = xp.maximum(decays, 8 * xp.finfo(values.dtype).eps * values[0])
     return Basis(values[::-1], center_rows(vectors[:, ::-1], mask), decays)
 
 

@@ -100,7 +100,7 @@ def settle_gaps(x: Any, layout: Layout, place: Callable[[int], str], job: Readin
     for columns, block in column_blocks(select(x, columns=faulty)):
         if np.isinf(block).any():
             row, column = np.argwhere(np.isinf(block))[0]
-            name = _input_name(layout, faulty[columns][column])
+            name = input_name(layout, faulty[columns][column])
             raise InputError(f"{name} is infinite in {place(row)}. Correct the value, or leave it empty.")
     absent = (gaps == x.shape[0]) & (job.model is None)
     if absent.all():
@@ -112,7 +112,7 @@ def settle_gaps(x: Any, layout: Layout, place: Callable[[int], str], job: Readin
             column = int(np.argmax(gaps > 0))
             row = int(np.argmax(np.isnan(x[:, column])))
             raise InputError(
-                f"{_input_name(layout, column)} is missing (empty or NaN) in {place(row)}, which lacks "
+                f"{input_name(layout, column)} is missing (empty or NaN) in {place(row)}, which lacks "
                 f"{counted(np.isnan(x[row]).sum(), 'input')} ({total} in all). Fill the gaps, leave that "
                 "example out, or pass --impute to have them estimated."
             )
@@ -124,7 +124,7 @@ def settle_gaps(x: Any, layout: Layout, place: Callable[[int], str], job: Readin
     return x, layout
 
 
-def _input_name(layout: Layout, column: int) -> str:
+def input_name(layout: Layout, column: int) -> str:
     if layout.names is not None:
         return f"Input {quoted(layout.names[column])}"
     source = layout.titles[column]

@@ -21,8 +21,7 @@ from mws.study.training import Padding
 
 _MOST_COMPONENTS = 60
 _LABEL_COLUMNS = 8192  # permuted labels that are tuned at once
-_FINE_GRID_EXAMPLES = 256  # beyond this, permutations dominate the run, and a few decays must do
-_COARSE_DECAYS = 6
+_JUDGES = 256  # held-out rows that choose the decay of each permutation: more would only cost time
 
 
 class Path(NamedTuple):
@@ -52,13 +51,13 @@ def _ridge(
     size, sets, outputs = labels.shape
     columns = labels.reshape(size, -1)
     mean = matmul(mask, columns) / mask.sum()
+    judges = jnp.argsort(folds.ravel() == size)[: size : -(-size // _JUDGES)]
 
     def one_view(view: tuple[jax.Array, jax.Array]) -> tuple[Path, tuple[jax.Array, ...]]:
         gram, cross = view
         basis = ridge.diagonalise(gram, mask)
         projected = matmul(basis.vectors.T, columns - mean[None])
         along = matmul(cross - matmul(mask, gram)[None] / mask.sum(), basis.vectors)
-        decays = basis.decays if size <= _FINE_GRID_EXAMPLES else _spanning_decays(basis, mask)
         # The product with all the sets is well scaled and only ranks the decays, so it is taken in float32.
         rounded = projected.astype(jnp.float32)
 
@@ -66,15 +65,15 @@ def _ridge(
             operator, first = ridge.left_out_operator(basis, folds, decay), projected[:, :outputs]
             held_out = columns[:, :outputs].at[folds.ravel()].add(-matmul(operator, first), mode="drop")
             test = mean[None, :outputs] + matmul(along, first / (basis.values + decay)[:, None])
-            squared = matmul(operator.astype(jnp.float32), rounded) ** 2
+            squared = matmul(operator[judges].astype(jnp.float32), rounded) ** 2
             return Path(held_out, test), matmul(jnp.ones(len(squared), jnp.float32), squared)
 
-        path, errors = jax.lax.map(one_decay, decays)
+        path, errors = jax.lax.map(one_decay, basis.decays)
         if pooled:
             errors = jnp.repeat(errors.reshape(-1, sets, outputs).sum(axis=2), outputs, axis=1)
         # Fused with the errors, the choice made XLA compile for ever at some shapes.
         errors = jax.lax.optimization_barrier(jnp.nan_to_num(errors, nan=jnp.inf))
-        shrunk = projected / (basis.values[:, None] + decays[errors.argmin(axis=0)][None])
+        shrunk = projected / (basis.values[:, None] + basis.decays[errors.argmin(axis=0)][None])
         spread = jnp.sqrt(matmul(basis.values**2, shrunk**2))
         return path, (errors.min(axis=0), matmul(along, shrunk), spread)
 
@@ -87,13 +86,6 @@ def _ridge(
     scaled = contrast / jnp.where(spread > 0, spread, jnp.inf)[None]
     permuted = Permuted(*(each.reshape(-1, sets, outputs) for each in (mean[None] + contrast, scaled)))
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), paths), permuted
-
-
-def _spanning_decays(basis: ridge.Basis, mask: jax.Array) -> jax.Array:
-    """Decays far below the weakest direction all give one model, and so do those far above the strongest."""
-    weakest = jnp.min(jnp.where(basis.values > 0, basis.values, basis.values[-1]))
-    ends = jnp.log(jnp.maximum(jnp.array([weakest, 3 * basis.values[-1]]), basis.decays[0]))
-    return jnp.exp(jnp.linspace(ends[0], ends[1], _COARSE_DECAYS, dtype=mask.dtype))
 
 
 def _pls(grams: jax.Array, crosses: jax.Array, targets: jax.Array, folds: jax.Array) -> Path:
@@ -163,11 +155,8 @@ class Baselines:
         predictions, contrasts = (
             np.hstack(parts)[: self.count, :sets] for parts in zip(*results, strict=True)
         )
-        permuted = Permuted(centre + scale * predictions, contrasts)
-        if not classes:
-            return permuted.predictions[:, 0], permuted
-        # For labels, squared error chooses too large a decay.
-        return self._best(paths[0], labels[:, 0], centre, scale, classes), permuted
+        best = self._best(paths[0], labels[:, 0], centre, scale, classes)
+        return best, Permuted(centre + scale * predictions, contrasts)
 
     def pls(self, targets: np.ndarray, classes: bool) -> np.ndarray:
         """Returns predictions (test, outputs)."""
@@ -178,9 +167,11 @@ class Baselines:
     def _best(
         self, path: Path, targets: np.ndarray, centre: np.ndarray, scale: np.ndarray, classes: bool
     ) -> np.ndarray:
-        """Chooses the setting with the fewest wrong labels, and then with the least squared error."""
+        """Chooses each target's setting by its squared error. Classes share one, with the fewest wrong labels."""
         held_out, targets = path.held_out[:, np.flatnonzero(self.mask)], targets[self.mask]
-        errors = np.nan_to_num(np.sum((held_out - targets) ** 2, axis=(1, 2)), nan=np.inf)
-        chosen = (class_scores(centre + scale * outputs).argmax(axis=-1) for outputs in (held_out, targets))
-        mistakes = np.not_equal(*chosen).sum(axis=1) * classes
-        return centre + scale * path.test[np.lexsort((errors, mistakes))[0], : self.count]
+        errors = np.nan_to_num(np.sum((held_out - targets) ** 2, axis=1), nan=np.inf)
+        best = errors.argmin(axis=0)
+        if classes:  # squared error alone would choose too large a decay
+            chosen = (class_scores(centre + scale * outputs).argmax(axis=-1) for outputs in (held_out, targets))
+            best[:] = np.lexsort((errors.sum(axis=1), np.not_equal(*chosen).sum(axis=1)))[0]
+        return centre + scale * path.test[best, : self.count, np.arange(len(best))].T

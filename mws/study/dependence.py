@@ -55,8 +55,8 @@ class Similarities:
         lengths = np.sqrt(matrix.diagonal()) + np.finfo(float).tiny
         return matrix / lengths / lengths[:, None]
 
-    def within(self, sets: np.ndarray, scopes: np.ndarray, copies: np.ndarray) -> Resemblance:
-        """Compares the fellows in each set with outsiders of the same scope. Exact copies do not count."""
+    def within(self, sets: np.ndarray, scopes: np.ndarray, known: np.ndarray) -> Resemblance:
+        """Compares the fellows in each set with outsiders of the same scope. Rows of one `known` set do not count."""
         sizes, shares, variances = np.bincount(sets), [], []
         several = np.flatnonzero(sizes > 1)
         ranks = codes_of(self.labels.filled[:, 0]) if self.labels.classes is None else None
@@ -64,7 +64,7 @@ class Similarities:
             inside, found = sets == code, []
             rows = np.flatnonzero(inside)
             for row in rows[:: -(-len(rows) // _MOST_TESTED_ROWS)]:
-                fellows = rows[copies[rows] != copies[row]]
+                fellows = rows[known[rows] != known[row]]
                 outsiders = np.flatnonzero(~inside & (scopes == scopes[row]))
                 if fellows.size and outsiders.size:
                     codes = self.labels.codes
@@ -77,7 +77,7 @@ class Similarities:
                     found.append(np.mean(self._matrix[row, nearest] < self._matrix[row, fellows, None]))
             if found:
                 shares.append(np.mean(found))
-                variances.append(_UNIFORM_SPREAD**2 / (len(rows) - 1))
+                variances.append(_UNIFORM_SPREAD**2 / (len(np.unique(known[rows])) - 1))
         if not shares:
             return Resemblance(0.5, 0.0)
         share = float(np.mean(shares))

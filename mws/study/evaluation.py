@@ -114,6 +114,7 @@ class CrossValidation:
             units=self.plan.units,
             group_names=self._group_names(),
             widening=scores.overlap_widening(len(self.sizes)),
+            headroom=scores.HEADROOM,
             folds=self.folds,
             baseline_outputs={name: tested.baselines[name] for name in parts[0].baselines},
             permutation=self._permutation_test(tested.permuted) if self.settings.permutations else None,
@@ -167,7 +168,7 @@ class CrossValidation:
             outputs["pls"][:, columns] = fits.pls(sets[:, 0], classes)
             if alone:
                 fits = Baselines([alone.metric(view) for view in _BASELINE_VIEWS], *setup)
-                outputs["confounds"][:, columns] = fits.ridge(sets[:, :1], classes)[1].predictions[:, 0]
+                outputs["confounds"][:, columns] = fits.ridge(sets[:, :1], classes)[0]
         return outputs, permuted.astype(np.float32) if classes else permuted
 
     def _permuted_model(self, fold: Fold, true: Trained) -> np.ndarray:

@@ -7,13 +7,13 @@ import numpy as np
 
 from mws.data import limits
 from mws.data.arrays import labels_for
-from mws.data.tables.paths import row_numbers
 from mws.data.dataset import Dataset
 from mws.data.duplicates import copy_labels
 from mws.data.frames import index_of, is_frame
 from mws.data.matrix import select
 from mws.data.messages import counted, listing
 from mws.data.new_examples import align
+from mws.data.tables.paths import row_numbers
 from mws.errors import InputError
 from mws.study.predictor import Predictor
 

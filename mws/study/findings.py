@@ -8,6 +8,7 @@ from mws.study.predictions import Scored
 
 _GROSS = 4.5 * 1.48  # median absolute errors: 4.5 standard deviations of a normal distribution
 _OUTSIDE = 2.0  # half-widths of the example's own 90% interval
+_SPOILING = 0.8
 _UNLIKELY, _GOOD_AUC = 0.02, 0.9
 
 
@@ -32,11 +33,11 @@ def doubtful_references(scored: Scored) -> np.ndarray:
 
 
 def spoil_the_fit(scored: Scored, rows: np.ndarray) -> bool:
-    """Whether these examples hold most of the squared error, and so must have misled the training too."""
+    """Whether these examples hold nearly all of the squared error, and so must have misled the training too."""
     if scored.labels.classes is not None:
         return False
     squared = np.nan_to_num(scored.held_out.values - scored.labels.targets) ** 2
-    return bool((squared[rows].sum(axis=0) > squared.sum(axis=0) / 2).any())
+    return bool((squared[rows].sum(axis=0) > _SPOILING * squared.sum(axis=0)).any())
 
 
 def describe_references(

@@ -9,7 +9,9 @@ from mws.settings import Settings
 from mws.views.traits import Traits
 from mws.views.view import VIEWS, View, resolve_views
 
-BUDGET = 6e10  # operations for one fit, counted and not timed, so that every machine fits the same model
+# Operations for one fit, counted and not timed, so that every machine fits the same model. Between these two the
+# budget grows with the square of the examples, since a larger study deserves a longer wait.
+BUDGETS, _PER_SQUARED_EXAMPLE = (6e10, 6e11), 6e5
 _EIGH = 30  # an eigendecomposition takes as long as this many times examples³ operations of a product
 _READING = 400  # and reading and scaling one value as long as this many
 
@@ -38,6 +40,10 @@ class Size(NamedTuple):
     inputs: int
     outputs: int
 
+    @property
+    def budget(self) -> float:
+        return min(max(BUDGETS[0], _PER_SQUARED_EXAMPLE * self.examples**2), BUDGETS[1])
+
     def operations(self, eigendecompositions: float, passes: float = 0) -> float:
         """A pass reads the inputs and forms their Gram matrix."""
         reading = self.examples * self.inputs * (self.examples + _READING)
@@ -55,7 +61,7 @@ def choose_lineup(settings: Settings, traits: Traits, size: Size, classes: bool,
     if settings.members:
         members = resolve_members(settings.members)
     elif settings.method == "network":
-        count = max(1, int(BUDGET / size.of(MEMBERS["free_network"]) / 2))
+        count = max(1, int(10 * size.budget / size.of(MEMBERS["free_network"]) / 2))
         members = tuple(member.on(count) for member in resolve_members(("network", "free_network")))
     elif settings.method != "committee":
         members = resolve_members([settings.method])
@@ -77,13 +83,13 @@ def _default_views(method: str, traits: Traits, size: Size, linear_only: bool) -
             ["standardised", "raw"]
         )  # both are linear in the inputs, so the maps are the model
     views = [view for view in VIEWS.values() if view.suits(traits) and (view.is_linear or not linear_only)]
-    return tuple(views[: max(2, int(BUDGET / 2 / size.operations(3, passes=0.5)))])
+    return tuple(views[: max(2, int(size.budget / 2 / size.operations(3, passes=0.5)))])
 
 
 def _affordable(members: tuple[Member, ...], views: int, size: Size) -> tuple[Member, ...]:
     """The first member gets all views and the second one. Then each gets a view before any gets another."""
     counts = [views, 1] + [0] * len(members)
-    left = BUDGET - size.operations(1.5 * views) - size.of(members[1])
+    left = size.budget - size.operations(1.5 * views) - size.of(members[1])
     for count in range(1, views + 1):
         for index, member in enumerate(members):
             if counts[index] == count - 1 < (member.views or views) and size.of(member) <= left:

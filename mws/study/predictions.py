@@ -42,6 +42,7 @@ class Scored:
     units: np.ndarray  # (examples,), from 0: the independent samples
     group_names: np.ndarray | None  # (examples,)
     widening: float  # of the intervals, where the predictions come from models that share examples
+    headroom: float  # of their upper ends, where those models had fewer examples than the final one
 
     @property
     def task(self) -> str:
@@ -118,7 +119,9 @@ class Scored:
         return np.broadcast_to(np.nanmean(self.labels.targets, axis=0), self.labels.targets.shape)
 
     def estimate(self, outputs: np.ndarray) -> scores.Estimate:
-        return scores.score(self.labels, scores.losses(self.labels, outputs), self.units, self.widening)
+        loss = scores.losses(self.labels, outputs)
+        found = scores.score(self.labels, loss, self.units, self.widening)
+        return found._replace(high=scores.score(self.labels, loss, self.units, self.widening * self.headroom).high)
 
     def gain_over(self, outputs: np.ndarray) -> scores.Estimate:
         theirs, ours = (scores.losses(self.labels, each) for each in (outputs, self.held_out.values))

@@ -11,6 +11,9 @@ from mws.study.labels import Labels
 Metrics = dict[str, Any]  # numbers; with several targets, lists of one for each
 
 _CONFIDENCE = 0.95
+# Cross-validation understates the final model, which learns from more examples than any fold. With this much more
+# room above the score, intervals held on simulated studies of 4 to 80 groups.
+HEADROOM = 1.35
 _BATCH_VALUES = 1 << 21
 
 

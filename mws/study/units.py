@@ -22,7 +22,9 @@ _FEWEST_LEVELS = 6  # a column with fewer is a factor of the design, not a set o
 _UNITS = Resemblance(share=0.6, z=3.0)  # what a grouping must reach
 _BY_TARGET = Resemblance(share=0.65, z=3.0)  # targets are often equal by coincidence
 _BLOCKS = Resemblance(share=0.5, z=2.0)  # permuting blocks whole is valid even where it is needless
+_RUNS_OF_EACH_LEVEL = 4
 _MOST_TOKENS = 12
+_RUNS, _TARGET = "follow each other with one label", "have the same target value"
 
 
 class Grouping(NamedTuple):
@@ -95,9 +97,14 @@ def _join_passing(
         ):
             passing.append((found.share + bool(grouping.column), grouping))
     units = copies
-    for _, grouping in sorted(passing, key=lambda pair: -pair[0]):
+    for _, grouping in sorted(passing, key=lambda pair: (pair[1].reason in (_TARGET, _RUNS), -pair[0])):
         joined = join_sets(units, grouping.sets)
         if joined.max() == units.max():
+            continue
+        # Any coarser grouping passes for the replicates inside it, so it must show more than those. Row order
+        # alone shows too little, since real files drift.
+        retested = reasons and grouping.needs and similarities.within(grouping.sets, anywhere, units)
+        if retested and grouping.needs and (grouping.reason == _RUNS or not _passes(retested, grouping.needs)):
             continue
         fewest = FEWEST_UNITS if grouping.needs is None else _FEWEST_LEVELS
         if _can_learn(labels, joined, fewest):
@@ -184,9 +191,6 @@ def _tracking_columns(groupings: list[Grouping], labels: Labels, units: np.ndarr
     return findings
 
 
-_RUNS, _TARGET = "follow each other with one label", "have the same target value"
-
-
 def _groupings(data: Dataset, labels: Labels) -> Iterator[Grouping]:
     """Yields each way of grouping once, by the most telling of its reasons."""
     everywhere = np.zeros(len(data.ids), int)
@@ -199,8 +203,11 @@ def _groupings(data: Dataset, labels: Labels) -> Iterator[Grouping]:
     proposed += _stems(data.ids)
     if not labels.has_levels:
         proposed.append(Grouping(_TARGET, labels.codes, _BY_TARGET))
+    # A file that is sorted by class, perhaps in a few batches, is no time series.
+    fewest_runs = _RUNS_OF_EACH_LEVEL * (labels.codes.max() + 1) * labels.has_levels
+    proposed += [runs for runs in _runs(labels, everywhere) if runs.sets.max() + 1 >= fewest_runs]
     seen = set()
-    for grouping in (*proposed, *_runs(labels, everywhere)):
+    for grouping in proposed:
         first = np.unique(grouping.sets, return_index=True)[1][grouping.sets]
         if 0 < grouping.sets.max() < len(first) - 1 and first.tobytes() not in seen:
             seen.add(first.tobytes())
@@ -218,7 +225,7 @@ def _stems(ids: np.ndarray) -> list[Grouping]:
     for stem in stems:
         sets = codes_of(np.array([" ".join(parts) for parts in stem]))
         if len(pair := ids[sets == np.bincount(sets).argmax()][:2]) == 2:
-            reason = f"have IDs with one stem, such as {quoted(pair[0])} and {quoted(pair[1])}"
+            reason = f"have IDs with one stem (such as {quoted(pair[0])} and {quoted(pair[1])})"
             groupings.append(Grouping(reason, sets, _UNITS))
     return groupings
 
