@@ -94,10 +94,16 @@ def trial(name: str, index: int, effect: float, method: str = "linear") -> dict[
         fresh = list(simulate(rng, design, classes, effect, _FRESH_EXAMPLES // count if effect else 1))
 
     def told(subjects: np.ndarray) -> dict[str, Any]:
-        return {design.told: {"place": subjects + 1} if design.told == "confounds" else subjects} if design.told else {}
+        return (
+            {design.told: {"place": subjects + 1} if design.told == "confounds" else subjects}
+            if design.told
+            else {}
+        )
 
     x, y, subjects = study
-    result = mws.evaluate(x, y, **told(subjects), task=task, method=method, permutations=PERMUTATIONS, seed=index)
+    result = mws.evaluate(
+        x, y, **told(subjects), task=task, method=method, permutations=PERMUTATIONS, seed=index
+    )
     assert result.significance is not None
     row = {"design": name, "task": task, "p_value": result.p_value, "has_skill": result.has_skill}
     row |= {"least_corrected_p": result.significance.corrected_p.min(), "score": result.score}
@@ -106,7 +112,12 @@ def trial(name: str, index: int, effect: float, method: str = "linear") -> dict[
         predicted = result.model.predict(x, **told(subjects))
         truth = np.mean(predicted == y) if classes else 1 - np.mean((predicted - y) ** 2) / y.var()
         low, high = result.interval
-        row |= {"truth": truth, "covered": low <= truth <= high, "overstated": truth < low, "inside_90": np.nan}
+        row |= {
+            "truth": truth,
+            "covered": low <= truth <= high,
+            "overstated": truth < low,
+            "inside_90": np.nan,
+        }
         if not classes:
             ends = result.model.predict_interval(x, **told(subjects))
             row["inside_90"] = np.mean((ends[0] <= y) & (y <= ends[1]))
@@ -127,7 +138,9 @@ def rates(table: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
     events: dict[str, np.ndarray] = {
         "p_at_most_0.05": table["p_value"] <= SIGNIFICANCE,
         "any_significant_input": table["least_corrected_p"] <= SIGNIFICANCE,
-        **{name: table[name] for name in ("has_skill", "covered", "overstated", "inside_90") if name in table},
+        **{
+            name: table[name] for name in ("has_skill", "covered", "overstated", "inside_90") if name in table
+        },
     }
     return {
         design: {

@@ -111,6 +111,7 @@ def evaluate(
     new_examples_from: str = "new",
     permutations: int = 1000,
     permute_full_model: bool = False,
+    cluster_p: float = 0.001,
     seed: int = 0,
     progress: bool = False,
 ) -> Result:
@@ -138,6 +139,7 @@ def evaluate(
         permutations: the size of the permutation test; 0 skips it.
         permute_full_model: refit the whole model in each permutation, not tuned ridge. Each then costs a
             cross-validation.
+        cluster_p: for volumes, the uncorrected p-value below which voxels form clusters.
         seed: fixes the folds, the nets' starts and the permutations.
         progress: show a bar on a terminal.
 

@@ -41,6 +41,7 @@ class Settings:
     )
     permutations: int = _setting(1000, "The size of the permutation test; 0 skips it.")
     permute_full_model: bool = _setting(False, "Refit the whole model in each permutation, not tuned ridge.")
+    cluster_p: float = _setting(0.001, "The uncorrected p-value below which voxels form clusters.")
     seed: int = _setting(0, "Fixes the folds, the nets' starts and the permutations.")
 
     def __post_init__(self) -> None:
@@ -62,6 +63,10 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         if not isinstance(value, numbers.Integral) or int(value) < 0:
             raise InputError(f"{flag} is {value!r}. Give a whole number, zero or more.")
         return int(value)
+    if field.type is float:
+        if not isinstance(value, numbers.Real) or not 0 < float(value) < 1:
+            raise InputError(f"{flag} is {value!r}. Give a number between 0 and 1.")
+        return float(value)
     if field.type is bool:
         if value not in (True, False):
             raise InputError(f"{flag} is {value!r}. Give True or False.")

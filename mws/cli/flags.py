@@ -15,6 +15,7 @@ from mws.settings import Settings
 _DEFINERS: dict[Any, Any] = {
     bool: flags.DEFINE_bool,
     int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
     float | None: flags.DEFINE_float,
     int | None: flags.DEFINE_integer,
     tuple[str, ...]: flags.DEFINE_multi_string,

@@ -61,6 +61,10 @@ class MapCharts:
             panels |= {output_key(key, index): panel for key, panel in self._output(index, name).items()}
         return panels
 
+    def remarks(self) -> list[str]:
+        no_mesh = "The inputs carry no mesh. Open the files in maps/ in a surface viewer."
+        return [no_mesh] * (self.layout.kind == "surface")
+
     def gallery(self, key: str, title: str, caption: str, shown: np.ndarray | None = None) -> Panels:
         """Returns the first few `shown` images of one of the result's maps, if it has any."""
         if key not in self.result.maps or (shown is not None and not shown.any()):

@@ -11,6 +11,7 @@ from mws.report.columns import scored_columns
 from mws.report.folder import files_in, staging, write_summary
 from mws.report.labels import listed_targets, p_text, signed
 from mws.report.map_charts import MapCharts
+from mws.report.map_files import map_writers
 from mws.report.model_charts import committee_panels, elevation_panels, variance_panels
 from mws.report.page import Page, Tile, score_tiles
 from mws.report.score_charts import MOST_OUTPUTS, interval_chart, score_panels
@@ -22,25 +23,16 @@ from mws.study.verdict import METRIC_NAMES
 
 def write_run(result: Analysis, folder: Path, overwrite: bool) -> None:
     with staging(folder, overwrite, result.data.files) as new:
-        maps, layout = result.maps, result.data.layout
-        (new / "maps").mkdir()
-
-        def write_map(name: str) -> None:
-            images = maps[name]
-            path = layout.write_map(images.values, images.names, new / "maps" / name, images.background)
-            if images.private:
-                path.chmod(PRIVATE)
-
         tasks = [
             lambda: (new / "report.html").write_text(page_of(result).html(), "utf-8"),
             lambda: save(result.model.trimmed(), new / "model.npz"),
-            *(lambda name=name: write_map(name) for name in maps),
+            *map_writers(result, new),
         ]
         list(thread_map(lambda write: write(), tasks))
         columns = scored_columns(result, result.model, result.data) | {"fold": result.folds + 1}
         write_table(new / "held_out.csv", columns)
         (new / "held_out.csv").chmod(PRIVATE)
-        rows = {name: images.names for name, images in maps.items()}
+        rows = {name: images.names for name, images in result.maps.items()}
         write_summary(new, summarise(result) | {"maps": files_in(new / "maps"), "map_rows": rows})
 
 
@@ -74,13 +66,11 @@ def _tiles(result: Analysis) -> list[Tile]:
 
 
 def _sections(result: Analysis, maps: MapCharts) -> list[Section]:
-    remarks = []
+    remarks = maps.remarks()
     if not result.has_skill:
         remarks.append("No skill was found, so the pattern and the sensitivity may show nothing but noise.")
     if (outputs := len(result.model.output_names)) > MOST_OUTPUTS:
         remarks.append(f"These are the first {MOST_OUTPUTS} of {outputs} maps. The files in maps/ hold all.")
-    if result.data.layout.kind == "surface":
-        remarks.append("The inputs carry no mesh. Open the files in maps/ in a surface viewer.")
     personal = result.components.personal[: len(result.maps["eigen_images"].names)]
     caption = "The directions in which examples differ most."
     caption += (

@@ -10,6 +10,7 @@ from mws.compute.devices import computing_on, devices_for
 from mws.compute.projection import back_project
 from mws.compute.workers import blas_threads_for
 from mws.data.dataset import Dataset
+from mws.data.parts import Parts
 from mws.errors import InputError
 from mws.settings import Settings
 from mws.study import findings, maps, verdict
@@ -19,7 +20,7 @@ from mws.study.examples import take_examples
 from mws.study.fitting import FinalFit, computing
 from mws.study.fold import Fold, make_fold
 from mws.study.gradients import by_inputs, sensitivity
-from mws.study.permutation import SIGNIFICANCE, permuted_orders
+from mws.study.permutation import SIGNIFICANCE
 from mws.study.plan import Plan, make_plan, plan_folds
 from mws.study.predictor import Predictor
 
@@ -51,6 +52,7 @@ class Analysis(Evaluation):
     findings: tuple[str, ...]
     doubtful: np.ndarray  # the rows whose reference values look wrong
     score_without_doubtful: float | None  # of a whole evaluation without them, where they spoil the fit
+    parts: Parts | None = None
 
     @property
     def has_skill(self) -> bool:
@@ -73,10 +75,7 @@ class Analysis(Evaluation):
         """Each input's correlation with the target and its corrected p-value; None without permutations."""
         if not self.settings.permutations:
             return None
-        orders = permuted_orders(self.plan.exchange, self.settings.permutations, self.settings.seed)
-        return maps.input_significance(
-            self.seen, self.plan, orders, self.data.x if self.data.impute else None
-        )
+        return maps.input_significance(self.seen, self.plan, self.data, self.settings)
 
     @functools.cached_property
     def split_half(self) -> maps.Reproducibility:

@@ -172,6 +172,8 @@ class Baselines:
         errors = np.nan_to_num(np.sum((held_out - targets) ** 2, axis=1), nan=np.inf)
         best = errors.argmin(axis=0)
         if classes:  # squared error alone would choose too large a decay
-            chosen = (class_scores(centre + scale * outputs).argmax(axis=-1) for outputs in (held_out, targets))
+            chosen = (
+                class_scores(centre + scale * outputs).argmax(axis=-1) for outputs in (held_out, targets)
+            )
             best[:] = np.lexsort((errors.sum(axis=1), np.not_equal(*chosen).sum(axis=1)))[0]
         return centre + scale * path.test[best, : self.count, np.arange(len(best))].T

@@ -7,6 +7,8 @@ import numpy as np
 from mws.compute.blocks import Columns, map_blocks, read_block
 from mws.compute.lazy import row_means, some_rows, spread, squares, transformed
 from mws.compute.projection import back_project
+from mws.data.dataset import Dataset
+from mws.settings import Settings
 from mws.study.fold import Fold
 from mws.study.labels import Labels
 from mws.study.permutation import SIGNIFICANCE, p_values, permuted_orders
@@ -72,16 +74,14 @@ def pattern(seen: Seen, labels: Labels, fitted: np.ndarray) -> np.ndarray:
     return seen.over_inputs(back_project(inverse / lengths[:, None], seen.x))
 
 
-def input_significance(seen: Seen, plan: Plan, orders: np.ndarray, with_gaps: Columns | None) -> Significance:
-    """`orders` (1 + permutations, examples) starts with the true order.
-
-    A gap is information, so where the inputs have some, being present is tested beside each input's value.
-    """
+def input_significance(seen: Seen, plan: Plan, data: Dataset, settings: Settings) -> Significance:
+    """A gap is information, so where the inputs have some, being present is tested beside each input's value."""
+    orders = permuted_orders(plan.exchange, settings.permutations, settings.seed)
     correlation, null = _correlations(seen.x, plan, orders)
     correlation, by_presence = seen.over_inputs(correlation), np.zeros((1, 1), bool)
-    if with_gaps is not None:
+    if data.impute:
         presence, its_null = _correlations(
-            transformed(with_gaps, lambda block, _: 1.0 * ~np.isnan(block)), plan, orders
+            transformed(data.x, lambda block, _: 1.0 * ~np.isnan(block)), plan, orders
         )
         by_presence = np.abs(presence) > np.abs(correlation)
         correlation, null = np.where(by_presence, presence, correlation), np.maximum(null, its_null)

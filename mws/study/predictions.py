@@ -121,7 +121,9 @@ class Scored:
     def estimate(self, outputs: np.ndarray) -> scores.Estimate:
         loss = scores.losses(self.labels, outputs)
         found = scores.score(self.labels, loss, self.units, self.widening)
-        return found._replace(high=scores.score(self.labels, loss, self.units, self.widening * self.headroom).high)
+        return found._replace(
+            high=scores.score(self.labels, loss, self.units, self.widening * self.headroom).high
+        )
 
     def gain_over(self, outputs: np.ndarray) -> scores.Estimate:
         theirs, ours = (scores.losses(self.labels, each) for each in (outputs, self.held_out.values))

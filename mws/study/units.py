@@ -104,7 +104,11 @@ def _join_passing(
         # Any coarser grouping passes for the replicates inside it, so it must show more than those. Row order
         # alone shows too little, since real files drift.
         retested = reasons and grouping.needs and similarities.within(grouping.sets, anywhere, units)
-        if retested and grouping.needs and (grouping.reason == _RUNS or not _passes(retested, grouping.needs)):
+        if (
+            retested
+            and grouping.needs
+            and (grouping.reason == _RUNS or not _passes(retested, grouping.needs))
+        ):
             continue
         fewest = FEWEST_UNITS if grouping.needs is None else _FEWEST_LEVELS
         if _can_learn(labels, joined, fewest):
