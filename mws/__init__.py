@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mws.model import Model, load
     from mws.result import Result
     from mws.settings import Settings
+    from mws.validation import Validation
     from mws.space import SignalSpace, signal_space
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Result",
     "Settings",
     "SignalSpace",
+    "Validation",
     "__version__",
     "bottleneck",
     "committee",

@@ -35,6 +35,7 @@ def fit(
     positive: Any = None,
     views: str | Sequence[str] = (),
     members: str | Sequence[str | Member] = (),
+    keep: int | None = None,
     infer_groups: bool = True,
     depth: str = "auto",
     center_groups: bool = False,
@@ -61,6 +62,7 @@ def fit(
         positive: the class that sensitivity and the maps' sign refer to.
         views: the names of the preprocessings to try. By default, all that suit the data.
         members: the committee's nets, as names or as `mws.committee.Member` records.
+        keep: fit a linear model that needs only this many inputs. `Model.kept_inputs` has their indices.
         infer_groups: find examples that depend on each other, such as replicates, and keep them together.
         depth: "on" divides each example by its total, and "off" does not. "auto" does so for counts.
         center_groups: remove each group's mean input. Prediction then needs whole groups.
@@ -85,7 +87,7 @@ def fit(
     References:
         Lautrup et al. (1994), Massive Weight Sharing: A Cure for Extremely Ill-Posed Problems.
     """
-    return Model.of(fit_model(*_study(locals())).trimmed())
+    return Model.of(fit_model(*_study(locals()))[0].trimmed())
 
 
 @names_its_keywords
@@ -104,6 +106,7 @@ def evaluate(
     positive: Any = None,
     views: str | Sequence[str] = (),
     members: str | Sequence[str | Member] = (),
+    keep: int | None = None,
     infer_groups: bool = True,
     depth: str = "auto",
     center_groups: bool = False,
@@ -111,6 +114,10 @@ def evaluate(
     new_examples_from: str = "new",
     permutations: int = 1000,
     permute_full_model: bool = False,
+    parts: Any = None,
+    part_names: Any = None,
+    searchlight: float | None = None,
+    searchlight_permutations: int = 0,
     cluster_p: float = 0.001,
     seed: int = 0,
     progress: bool = False,
@@ -131,6 +138,7 @@ def evaluate(
         positive: as for `fit`.
         views: as for `fit`.
         members: as for `fit`.
+        keep: as for `fit`. The inputs are chosen again inside each fold.
         infer_groups: as for `fit`.
         depth: as for `fit`.
         center_groups: as for `fit`.
@@ -139,6 +147,11 @@ def evaluate(
         permutations: the size of the permutation test; 0 skips it.
         permute_full_model: refit the whole model in each permutation, not tuned ridge. Each then costs a
             cross-validation.
+        parts: score each part of the inputs alone: an atlas, a .gmt file of gene sets, a number of equal
+            bands, or a dict from names to inputs.
+        part_names: a table of the atlas's numbers and names.
+        searchlight: for volumes, score a sphere of this radius, in mm, around every voxel.
+        searchlight_permutations: how many permutations give the spheres corrected p-values.
         cluster_p: for volumes, the uncorrected p-value below which voxels form clusters.
         seed: fixes the folds, the nets' starts and the permutations.
         progress: show a bar on a terminal.

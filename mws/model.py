@@ -1,14 +1,16 @@
 """The model that users hold. What needs JAX is imported only when it is asked for."""
 
-import dataclasses
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mws.storage import schema
 from mws.study.predictor import Predictor
+
+if TYPE_CHECKING:
+    from mws.validation import Validation
 
 
 class Model(Predictor):
@@ -21,6 +23,8 @@ class Model(Predictor):
         layout: the inputs' names or grid. `layout.to_volume(values)` puts a map on the grid.
         mean_example: (inputs,) the mean of the cleaned training examples.
         training: the `Dataset` that it was fitted to, or None if it holds weights alone.
+        kept_inputs: (keep,) the indices of a signature's inputs, or None. New examples need only those.
+        correction: how `transfer` moved it, or None.
     """
 
     def sensitivity(self) -> np.ndarray:
@@ -59,6 +63,8 @@ class Model(Predictor):
     def update(self, x: Any, y: Any = None, *, groups: Any = None, confounds: Any = None) -> "Model":
         """Fits a new model to the stored examples and these, with the same settings.
 
+        If they are of a new kind, such as from another instrument, the intervals are widened to hold for them.
+
         Args:
             x: new examples, as for `predict`.
             y: their targets (new,) or (new, targets). A `Dataset` brings its own, and the next two.
@@ -68,12 +74,76 @@ class Model(Predictor):
         Returns:
             The new model.
         """
-        from mws.study.examples import joined
-        from mws.study.fitting import fit_model
+        from mws.study.fitting import update_model
 
-        depth = "on" if self.cleaning.shares else "off"
-        settings = dataclasses.replace(self.settings, task=self.task, depth=depth)
-        return Model.of(fit_model(joined(self, x, y, groups, confounds), settings).trimmed())
+        return Model.of(update_model(self, x, y, groups, confounds).trimmed())
+
+    def validate(
+        self,
+        x: Any,
+        y: Any = None,
+        *,
+        groups: Any = None,
+        confounds: Any = None,
+        impute: bool = False,
+        permutations: int = 1000,
+        level: float = 0.05,
+    ) -> "Validation":
+        """Scores the model on an independent set. Copies of training examples are named and left out.
+
+        Args:
+            x: new examples, as for `predict`.
+            y: their targets (new,) or (new, targets). A `Dataset` brings its own, and the next two.
+            groups: (new,) subjects or sites. Without them, dependent examples are looked for.
+            confounds: a dict or a frame of columns (new,), if the model removes confounds.
+            impute: estimate absent and NaN inputs from the others.
+            permutations: the size of the permutation test; 0 skips it.
+            level: how often screening may reject an ordinary example.
+
+        Returns:
+            The score with its interval and p-value, other metrics, and the results by group.
+
+        Examples:
+            >>> import numpy as np, mws
+            >>> x = np.random.default_rng(0).normal(size=(60, 5))
+            >>> model = mws.fit(x[:30], x[:30, 0], method="linear")
+            >>> checked = model.validate(x[28:], x[28:, 0])
+            >>> round(checked.score, 2), checked.copies.tolist()
+            (1.0, ['1', '2'])
+        """
+        from mws.study.validation import validate
+        from mws.validation import Validation
+
+        return Validation(**validate(self, x, y, groups, confounds, impute, permutations, level))
+
+    def transfer(
+        self, x_new: Any, x_old: Any = None, y: Any = None, *, groups: Any = None, confounds: Any = None
+    ) -> "Model":
+        """Moves the model to a new instrument, site or batch, from three standards or more.
+
+        It chooses among no correction, subtracting the mean difference of the inputs, a bias, and a slope with a
+        bias, by leaving out each standard in turn. Intervals and screening are calibrated again.
+
+        Args:
+            x_new: the standards as the new instrument measured them, in any form that `predict` takes.
+            x_old: the same standards on the old instrument, in the same order or with the same IDs.
+            y: in place of `x_old`, their reference values (standards,) or labels.
+            groups: (standards,), for a model that centres groups.
+            confounds: a dict or a frame of columns (standards,), for a model that removes them.
+
+        Returns:
+            A model for the new instrument. Its `correction` says what was done, and the error before and after.
+
+        Examples:
+            >>> import numpy as np, mws
+            >>> x = np.random.default_rng(0).normal(size=(30, 5))
+            >>> model = mws.fit(x, x[:, 0], method="linear")
+            >>> model.transfer(x[:5] + 1, x_old=x[:5]).correction.name
+            'mean difference'
+        """
+        from mws.study.transfer import transfer
+
+        return Model.of(transfer(self, x_new, x_old, y, groups, confounds))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one .npz file, atomically. It holds the training examples, so only its owner can read it.

@@ -44,6 +44,7 @@ class _Predictor(BaseEstimator):
         *,
         views: tuple[str, ...] = (),
         members: tuple[Any, ...] = (),
+        keep: int | None = None,
         infer_groups: bool = True,
         depth: str = "auto",
         screening: bool = True,
@@ -53,6 +54,7 @@ class _Predictor(BaseEstimator):
         self.method = method
         self.views = views
         self.members = members
+        self.keep = keep
         self.infer_groups = infer_groups
         self.depth = depth
         self.screening = screening

@@ -1,5 +1,6 @@
-"""What `mws predict` and `mws update` share: a model, new examples for it."""
+"""What the commands that take a model share: the model, and new examples for it."""
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 from absl import flags
@@ -19,26 +20,43 @@ def define_reading(values: flags.FlagValues) -> None:
     define_fields(values, ReadOptions, without=_FIXED_BY_THE_MODEL)
 
 
-def read_model_and_examples(
-    values: flags.FlagValues, paths: list[str], learn: bool = False
-) -> "tuple[Model, Dataset]":
-    """Reads the columns that the model needs under the names that they had in training."""
-    from mws.data.new_examples import read_new
+def define_screening(values: flags.FlagValues) -> None:
+    flags.DEFINE_float("level", 0.05, "How often screening may reject an ordinary example.", flag_values=values)
+    flags.DEFINE_bool("impute", False, "Estimate absent and empty inputs from the others.", flag_values=values)
+
+
+def read_model(paths: list[str]) -> "Model":
     from mws.model import load
 
     if len(paths) < 2:
         raise InputError("Give a model file, and then a table or some images.")
-    model = load(paths[0])
-    training = model.held_examples("grow") if learn else model.training
-    needed: dict[str, Any] = {}
+    return load(paths[0])
+
+
+def read_examples(
+    values: flags.FlagValues, model: "Model", paths: list[str], labelled: bool = False, to_learn: bool = False
+) -> "Dataset":
+    """Reads the columns that the model needs under the names that they had in training."""
+    from mws.data.new_examples import read_new
+
+    options: dict[str, Any] = {"target": model.target_names} if labelled else {}
     if model.cleaning.regressors:
-        needed["confounds"] = tuple(dict.fromkeys(model.cleaning.regressors.names.tolist()))
-    if training and training.group_name and (learn or model.cleaning.center_groups):
-        needed["groups"] = training.group_name
-    if learn:
-        needed["target"] = model.target_names
-    options = needed | given_fields(values, ReadOptions)
-    data = read_new(paths[1:], model.layout, impute=model.cleaning.fill is not None, **options)
+        options["confounds"] = tuple(dict.fromkeys(model.cleaning.regressors.names.tolist()))
+    options |= given_fields(values, ReadOptions)
+    impute = options.pop("impute", False) or model.cleaning.fill is not None
+    groups = {"groups": name} if (name := model.training and model.training.group_name) else {}
+
+    def read(options: dict[str, Any]) -> "Dataset":
+        if to_learn:
+            return read_new(paths, model.layout, impute=impute, **options)
+        return model.intake.in_any_layout(lambda layout, gaps: read_new(paths, layout, impute=gaps, **options), impute)
+
+    if groups and (to_learn or model.cleaning.center_groups):
+        options = groups | options
+    elif groups and labelled:
+        with contextlib.suppress(InputError):  # an independent set need not have the training set's groups
+            return read(groups | options)
+    data = read(options)
     if model.cleaning.center_groups and data.groups is None:
         raise InputError("This model centres each group. Name the column of the new groups with --groups.")
-    return model, data
+    return data

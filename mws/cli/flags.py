@@ -21,6 +21,7 @@ _DEFINERS: dict[Any, Any] = {
     tuple[str, ...]: flags.DEFINE_multi_string,
     tuple[Any, ...]: flags.DEFINE_multi_string,
 }
+_NAME_FILES = {"images", "spectra", "matrices", "events", "mask", "labels", "sheet", "parts", "old"}
 
 
 def define_fields(
@@ -66,8 +67,8 @@ def parse(values: flags.FlagValues, arguments: list[str], command: str) -> list[
         raise InputError(f"{str(error).rstrip('.')}. See mws {command} --help.") from error
     if "groups" in values and values["groups"].present > 1:
         raise InputError("--groups takes one column. Give the one whose groups contain the others.")
-    for name in values:
-        if values[name].present > 1 and not values[name].boolean and not isinstance(values[name].value, list):
+    for name in _NAME_FILES & set(values):  # letting the last one win would leave a file out in silence
+        if values[name].present > 1:
             raise InputError(f"--{name} was given more than once, and takes one value. Give it once.")
     if "out" in values:
         if not values.out:

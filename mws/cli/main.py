@@ -16,12 +16,14 @@ COMMANDS = {
     "check": "Show what would be read and how it would be split, without fitting.",
     "fit": "Score, test and map a study, and save its model.",
     "predict": "Predict new examples, and reject unfamiliar ones.",
+    "validate": "Score a saved model on an independent set.",
+    "transfer": "Move a saved model to a new instrument, site or batch.",
     "update": "Add labelled examples to a saved model.",
 }
 HELP = "\n".join(
     [
         "usage: mws COMMAND [FILES] [FLAGS]\n\nLearn from few examples with very many correlated inputs.\n",
-        *(f"  {name:<9}{text}" for name, text in COMMANDS.items()),
+        *(f"  {name:<10}{text}" for name, text in COMMANDS.items()),
         "\nmws COMMAND --help lists a command's flags, and mws --version prints the version.",
     ]
 )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from absl import flags
 
-from mws.cli.examples import define_reading, read_model_and_examples
+from mws.cli.examples import define_reading, define_screening, read_examples, read_model
 from mws.cli.flags import define_output
 from mws.errors import InputError
 from mws.outputs import PRIVATE, check_destination, refuse_inputs, replacing
@@ -22,9 +22,7 @@ _MAP_SUFFIXES = (".csv", ".nii.gz", ".func.gii", ".dscalar.nii", ".pscalar.nii")
 def define(values: flags.FlagValues) -> None:
     define_output(values, "Give the CSV file for the predictions.")
     flags.DEFINE_float("coverage", 0.9, "How often the intervals should hold the target.", flag_values=values)
-    flags.DEFINE_float(
-        "level", 0.05, "How often screening may reject an ordinary example.", flag_values=values
-    )
+    define_screening(values)
     flags.DEFINE_bool(
         "residuals", False, "Map what is unfamiliar in each rejected example.", flag_values=values
     )
@@ -44,12 +42,13 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
     for name, rate in {"coverage": values.coverage, "level": values.level}.items():
         if not 0 < rate < 1:
             raise InputError(f"--{name} is {rate:g}. Give a rate between 0 and 1, not a percentage.")
-    model, data = read_model_and_examples(values, paths)
+    model = read_model(paths)
+    data = read_examples(values, model, paths[1:])
     if values.balanced and model.classes is None:
         raise InputError("--balanced chooses among classes, but this model predicts values. Drop it.")
     earlier_maps = _check_outputs(out, values, [paths[0], *data.files])
 
-    new = model.aligned(data)
+    new = model.intake.take(data, impute=values.impute)
     answers = model.answers(new)
     predictions = Predictions.of(model.ensemble, answers, values.coverage)
     columns = {"id": data.ids, **prediction_columns(model, predictions, values.balanced)}
@@ -59,11 +58,14 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
     else:
         columns |= model.screened(new, values.level, answers.outputs)._asdict()
         outcome = f"{(~columns['accepted']).sum()} rejected"
+    if new.estimates:
+        columns["estimated_inputs"] = counts = new.estimated
+        outcome += f"; {counted(counts.sum(), 'missing value')} estimated, up to {counts.max():,} in one example"
     with replacing(out) as temporary:
         write_table(temporary, columns)
         if values.residuals and not columns["accepted"].all():
             written = _write_residuals(
-                model, data, ~columns["accepted"], temporary.with_name(_side_name(out))
+                model, data, values.impute, ~columns["accepted"], temporary.with_name(_side_name(out))
             )
             side = written.replace(out.resolve().with_name(written.name))
             earlier_maps = [path for path in earlier_maps if path.name != side.name]
@@ -71,6 +73,11 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
         for path in earlier_maps:  # they would pass for the new predictions'
             path.unlink()
     print(*data.notes, f"Wrote {counted(len(data.ids), 'prediction')} to {out}; {outcome}.", sep="\n")
+    if data.y is not None:
+        try:
+            print(model.validate(data, impute=values.impute, permutations=0).verdict[0], "mws validate tells more.")
+        except InputError as error:
+            print(f"The predictions were not scored. {error}")
 
 
 def _side_name(out: Path) -> str:
@@ -87,10 +94,10 @@ def _check_outputs(out: Path, values: flags.FlagValues, inputs: list[str]) -> li
     return maps
 
 
-def _write_residuals(model: "Model", data: "Dataset", rejected: np.ndarray, stem: Path) -> Path:
+def _write_residuals(model: "Model", data: "Dataset", impute: bool, rejected: np.ndarray, stem: Path) -> Path:
     names = data.ids[rejected].tolist()
     if len(set(names)) < len(names):  # replicates share an ID, and each needs a column of its own
         names = [f"{name} (row {row + 1})" for name, row in zip(names, rejected.nonzero()[0], strict=True)]
-    path = model.layout.write_map(model.residual_images(data, data.impute)[rejected], names, stem)
+    path = model.layout.write_map(model.residual_images(data, impute)[rejected], names, stem)
     path.chmod(PRIVATE)
     return path

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from absl import flags
 
-from mws.cli.examples import define_reading, read_model_and_examples
+from mws.cli.examples import define_reading, read_examples, read_model
 from mws.cli.flags import define_output
 from mws.cli.runtime import using_jax
 from mws.outputs import check_destination, refuse_inputs
@@ -22,10 +22,12 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
     from mws.study.examples import surprises
 
     out = Path(values.out)
-    check_destination(out, values.overwrite)
-    model, data = read_model_and_examples(values, paths, learn=True)
+    model = read_model(paths)
+    known = len(model.held_examples("grow").ids)
+    data = read_examples(values, model, paths[1:], labelled=True, to_learn=True)
     refuse_inputs([out], data.files)
-    with using_jax(len(data.ids) + len(model.held_examples().ids)):
+    check_destination(out, values.overwrite)
+    with using_jax(len(data.ids) + known):
         grown = model.update(data)
     grown.save(out)
     print(

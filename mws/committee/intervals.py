@@ -28,11 +28,13 @@ class Intervals(NamedTuple):
         gain: (outputs,).
         scores: (p, outputs) sizes of the scaled inner residuals, ascending, then infinity for other rows.
         freedom: (outputs,) how many independent residuals they are worth.
+        typical: (outputs,) the mean a² of the inner folds.
     """
 
     gain: Array
     scores: Array
     freedom: Array
+    typical: Array
 
 
 def votes(errors: Array) -> Array:
@@ -68,7 +70,7 @@ def calibrate(residuals: Array, uncertainty: Array, mask: Array, units: Array) -
     scaled = xp.where(used, residuals / factors[best, :, outputs].T, 0)
     freedom = _freedom(scaled, mask, units)
     optimism = 1 + _CHOICES / freedom
-    return Intervals(gains[best, outputs], scores[best, :, outputs].T * optimism[None], freedom)
+    return Intervals(gains[best, outputs], scores[best, :, outputs].T * optimism[None], freedom, typical)
 
 
 def _freedom(residuals: Array, mask: Array, units: Array) -> Array:

@@ -39,6 +39,7 @@ class InputWeights(NamedTuple):
 
     columns: np.ndarray  # (fits, kept), ascending
     weights: np.ndarray  # (fits, kept)
+    by_size: dict[int, np.ndarray] | None = None  # of a signature: the last fit's columns at other sizes
 
 
 @dataclasses.dataclass(frozen=True)

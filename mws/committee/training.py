@@ -33,6 +33,7 @@ class Fitted(NamedTuple):
         high: the upper ends.
         probabilities: (n, classes), or None for values.
         held_out: (n, outputs) the inner folds' predictions of the training rows, and NaN elsewhere.
+        uncertainty: (n, outputs) what sets each interval's width: for the training rows, in the inner folds.
         nets: the trained nets in stacks, in the order of `trained_members`. They take rows of the Gram
             matrices as given, and predict standardised targets.
         views: (nets,) the index of each net's Gram matrix. The learned views follow those of `grams`.
@@ -51,6 +52,7 @@ class Fitted(NamedTuple):
     high: jax.Array | None
     probabilities: jax.Array | None
     held_out: jax.Array
+    uncertainty: jax.Array
     nets: tuple[Net, ...]
     views: jax.Array
     weights: jax.Array
@@ -205,7 +207,7 @@ def _fit_one(
 
     answers, inner = in_units(blended), in_units(targets + missed)
     low = high = chances = calibrated = softmax = whitening = None
-    votes = jnp.zeros_like(weights)
+    votes, uncertainty = jnp.zeros_like(weights), jnp.zeros_like(missed)
     if classes:
         softmax = probabilities.calibrate(inner, in_units(targets), mask)
         chances = probabilities.probabilities(softmax, answers)
@@ -221,12 +223,13 @@ def _fit_one(
             votes = intervals.votes(errors)
             known = intervals.disagreement(residuals, missed, votes)
             new = intervals.disagreement(outputs, blended, votes)
-        calibrated = intervals.calibrate(missed, jnp.broadcast_to(known, missed.shape), mask, units)
+        uncertainty += jnp.where(mask[:, None] > 0, known, new)
+        calibrated = intervals.calibrate(missed, uncertainty, mask, units)
         radii = intervals.half_widths(calibrated, new)
         low, high = in_units(blended - radii), in_units(blended + radii)
     inner = jnp.where(mask[:, None] > 0, inner, jnp.nan)
     return Fitted(
-        *(answers, low, high, chances, inner, nets, views, weights, errors, votes),
+        *(answers, low, high, chances, inner, uncertainty, nets, views, weights, errors, votes),
         *(mean, scale, calibrated, softmax, whitening),
     )
 

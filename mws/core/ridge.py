@@ -9,10 +9,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_factor, cho_solve
+from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from mws.core.arrays import center_metric, center_rows, matmul, namespace
-from mws.core.batching import map_each, solve_each
+from mws.core.batching import map_each, safe_under_vmap, solve_each
 from mws.core.eigen import eigenpairs
 
 DECAYS = np.logspace(-8, 3, 23)  # for a Gram matrix whose mean diagonal is one
@@ -181,3 +181,77 @@ def tune_ridge(basis: Basis, targets: jax.Array, folds: jax.Array, pooled: jax.A
         residuals=jnp.zeros_like(targets).at[folds].set(averaged, mode="drop"),
         decay=jnp.exp(matmul(jnp.log(basis.decays), weights)),
     )
+
+
+def held_out_ridge(grams: jax.Array, targets: jax.Array, folds: jax.Array, decays: jax.Array) -> jax.Array:
+    """Cross-validates ridge regression on each of a stack of Gram matrices, in closed form.
+
+    The Gram matrix of a set of inputs is the sum of its parts', so this scores regions, gene sets, bands and
+    the spheres of a searchlight alike. It works under `jit` and `vmap`.
+
+    Args:
+        grams: (parts, p, p).
+        targets: (p, sets, outputs). The sets, such as permuted labels, are fitted apart.
+        folds: (folds, rows) lists each fold's rows, padded with p.
+        decays: (decays,) as multiples of each centred matrix's mean diagonal. Of several, each fold takes
+            the one with the greatest evidence on its own training rows.
+
+    Returns:
+        Predictions (parts, folds, rows, sets, outputs), each by a fit without its fold. The padding's are zero.
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from mws.core.ridge import held_out_ridge
+        >>> x = jax.random.normal(jax.random.key(0), (2, 30, 4))  # two parts of four inputs
+        >>> y, folds = x[0, :, 0], jnp.arange(30).reshape(5, 6)
+        >>> outputs = held_out_ridge(x @ x.mT, y[:, None, None], folds, jnp.array([0.1]))
+        >>> [bool(error < 0.1) for error in jnp.mean((outputs.reshape(2, 30) - y) ** 2, axis=1)]
+        [True, False]
+    """
+
+    def stack(grams: jax.Array, *shared: jax.Array) -> jax.Array:
+        return map_each(lambda gram: _held_out(gram, *shared), grams)
+
+    return safe_under_vmap(stack)(*map(jnp.asarray, (grams, targets, folds, decays)))
+
+
+def _held_out(gram: jax.Array, targets: jax.Array, folds: jax.Array, decays: jax.Array) -> jax.Array:
+    size, sets, outputs = targets.shape
+    ones, identity = jnp.ones(size, gram.dtype), jnp.eye(size, dtype=gram.dtype)
+    gram, columns = center_metric(gram, ones), targets.reshape(size, -1).astype(gram.dtype)
+    gram *= size / jnp.where(jnp.trace(gram) > 0, jnp.trace(gram), jnp.inf)
+    padding = jax.vmap(jnp.diag)((folds == size).astype(gram.dtype))
+
+    def rows_of(values: jax.Array) -> jax.Array:
+        return values.at[folds].get(mode="fill", fill_value=0)
+
+    def fit(decay: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Returns the residuals (folds, rows, columns), and minus twice each fold's log evidence (folds, sets)."""
+        # The constant vector is lifted and then taken out, which leaves the intercept free.
+        factor = jnp.linalg.cholesky(gram + decay * identity + 1 / size, symmetrize_input=False)
+        root = solve_triangular(factor, identity, lower=True)
+        root -= root.mean(axis=1, keepdims=True)
+        own = rows_of(root.T)
+        blocks, whitened = matmul(own, own.mT) + padding, matmul(root, columns)
+        coefficients = matmul(own, whitened)
+        residuals = solve_each(blocks, coefficients)
+        if len(decays) == 1:
+            return residuals, jnp.zeros((len(folds), sets), gram.dtype)
+        # By Schur's complement, these are the misfit and the volume of the rows outside each fold.
+        misfit = jnp.sum(whitened**2, axis=0)[None] - jnp.sum(coefficients * residuals, axis=1)
+        volume = 2 * jnp.log(factor.diagonal()).sum() - jnp.log1p(decay)
+        volume += map_each(lambda block: jnp.linalg.slogdet(block)[1], blocks)
+        misfit = jnp.maximum(misfit.reshape(-1, sets, outputs).sum(axis=2), jnp.finfo(gram.dtype).tiny)
+        return residuals, (size - 1 - jnp.sum(folds < size, axis=1))[:, None] * jnp.log(misfit) + volume[:, None]
+
+    def better(best: tuple[jax.Array, jax.Array], decay: jax.Array) -> tuple[tuple[jax.Array, jax.Array], None]:
+        residuals, loss = fit(decay)
+        wins = jnp.repeat(loss < best[1], outputs, axis=1)[:, None]
+        return (jnp.where(wins, residuals, best[0]), jnp.fmin(loss, best[1])), None
+
+    if len(decays) == 1:
+        residuals = fit(decays[0])[0]
+    else:
+        start = jnp.zeros_like(rows_of(columns)), jnp.full((len(folds), sets), jnp.inf, gram.dtype)
+        (residuals, _), _ = jax.lax.scan(better, start, decays.astype(gram.dtype))
+    return (rows_of(columns) - residuals).reshape(*folds.shape, sets, outputs)

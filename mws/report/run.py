@@ -13,6 +13,7 @@ from mws.report.labels import listed_targets, p_text, signed
 from mws.report.map_charts import MapCharts
 from mws.report.map_files import map_writers
 from mws.report.model_charts import committee_panels, elevation_panels, variance_panels
+from mws.report.parts import part_sections, write_tables
 from mws.report.page import Page, Tile, score_tiles
 from mws.report.score_charts import MOST_OUTPUTS, interval_chart, score_panels
 from mws.report.summary import score_rows, summarise
@@ -22,10 +23,12 @@ from mws.study.verdict import METRIC_NAMES
 
 
 def write_run(result: Analysis, folder: Path, overwrite: bool) -> None:
-    with staging(folder, overwrite, result.data.files) as new:
+    inputs = result.data.files + (result.parts.files if result.parts else ())
+    with staging(folder, overwrite, inputs) as new:
         tasks = [
             lambda: (new / "report.html").write_text(page_of(result).html(), "utf-8"),
             lambda: save(result.model.trimmed(), new / "model.npz"),
+            lambda: write_tables(result, new),
             *map_writers(result, new),
         ]
         list(thread_map(lambda write: write(), tasks))
@@ -88,6 +91,7 @@ def _sections(result: Analysis, maps: MapCharts) -> list[Section]:
     return [
         Section("How well it predicts", scores),
         Section("Where the signal lies", maps.panels(), " ".join(remarks)),
+        *part_sections(result, maps),
         Section("What varies in the data", variance_panels(result) | eigen_images),
         Section("Unusual examples", elevation_panels(result)),
         Section("The model", committee_panels(result) | basis),

@@ -27,6 +27,8 @@ _MEASURES = {
     "rpd": "RPD",
     "coverage_90": "Inside the 90% intervals",
     "auc": "AUC",
+    "bias_p": "p of a bias of 0",
+    "slope_p": "p of a slope of 1",
 }
 
 
@@ -195,7 +197,7 @@ def _by_group(scored: Scored) -> Panels:
     caption = "Each group's examples, scored by themselves."
     caption += " R² is about the group's own mean." * (scored.labels.classes is None)
     return {
-        "groups": summary_table("By group", caption, scored.metric, {row.pop("group"): row for row in groups})
+        "groups": summary_table("By group", caption, scored.metric, {row["group"]: {key: row[key] for key in row if key != "group"} for row in groups})
     }
 
 

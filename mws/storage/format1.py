@@ -12,11 +12,14 @@ def from_format_1(tree: Any) -> dict[str, Any]:
     if (names := cleaning["confounds"]) is not None:
         regressors = {"names": names, "levels": cleaning["levels"], "means": cleaning["means"]}
         regressors |= {"trends": np.full(len(names), np.nan), "centres": np.zeros(len(names))}
+    slopes = None if regressors is None else np.nan_to_num(cleaning["slopes"])
     if training:
         training |= {"confounds": training["confounds"].items(), "descriptors": (), "label_rows": None}
     return model | {
+        "kept_inputs": None,
+        "correction": None,
         "committee": _committee(model["committee"]),
-        "cleaning": cleaning | {"thinned_to": None, "shares": False, "regressors": regressors},
+        "cleaning": cleaning | {"thinned_to": None, "shares": False, "estimates": None, "slopes": slopes, "regressors": regressors},
         "screening": calibration and calibration | {"repairs": None, "profile": None, "target_range": None},
     }
 
@@ -51,7 +54,7 @@ def _committee(old: dict[str, Any]) -> dict[str, Any]:
     intervals = {
         "gain": np.zeros(outputs),
         "scores": old["errors"] / old["target_scale"],
-        "freedom": np.full(outputs, count),
+        "freedom": np.full(outputs, count), "typical": np.zeros(outputs),
     }
     is_classification = old["temperature"] is not None
     return old | {

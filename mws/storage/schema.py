@@ -18,7 +18,7 @@ from mws.storage.format1 import from_format_1
 from mws.study.cleaning import Cleaning
 from mws.study.confounds import Regressors
 from mws.study.ensemble import Ensemble, Voter
-from mws.study.predictor import Predictor, Weights
+from mws.study.predictor import Correction, Predictor, Weights
 from mws.study.screening import Calibration, Profile
 from mws.views.view import FittedView
 
@@ -49,6 +49,7 @@ def _record(make: Any, keys: str, **parts: _Record) -> _Record:
     return _Record(make, keys, parts)
 
 
+_CELLS = _record(Cells, "rows columns values")
 _NET = _record(
     Net,
     "bias linear hidden kernel pruning",
@@ -61,21 +62,23 @@ _COMMITTEE = _record(
     "members views weights votes target_mean target_scale tried varying intervals softmax",
     members=_record(Voter, "kind view net whitening", net=_NET),
     views=_record(FittedView, "name transform scale columns"),
-    intervals=_record(Intervals, "gain scores freedom"),
+    intervals=_record(Intervals, "gain scores freedom typical"),
     softmax=_record(Softmax, "temperature offsets"),
 )
 _CLEANING = _record(
     Cleaning,
-    "thinned_to shares fill regressors slopes center_groups",
+    "thinned_to shares fill estimates regressors slopes center_groups",
+    estimates=_CELLS,
     regressors=_record(Regressors, "names levels means trends centres"),
 )
 _SCREENING = _record(
     Calibration,
     "inverse_metric axes units distance elevation leverage repairs profile target_range",
-    repairs=_record(Cells, "rows columns values"),
+    repairs=_CELLS,
     profile=_record(Profile, "centres spreads limit"),
 )
 _WEIGHTS = _record(Weights, "images mean")
+_CORRECTION = _record(Correction, "name standards paired error_before error_after offset prediction_offset")
 _TRAINING = ("y", "groups", "ids", "group_name", "notes", "impute", "ignored", "label_rows")
 _NAMED_COLUMNS = ("confounds", "descriptors")
 
@@ -98,6 +101,8 @@ def save(model: Predictor, path: str | os.PathLike[str]) -> None:
         "training": training,
         "screening": _SCREENING.store(model.calibration),
         "weights": _WEIGHTS.store(model.weights),
+        "kept_inputs": model.kept_inputs,
+        "correction": _CORRECTION.store(model.correction),
     }
     write_archive(tree, Path(path))
 
@@ -129,4 +134,6 @@ def _build(tree: dict[str, Any]) -> Predictor:
         training=data,
         calibration=_SCREENING.restore(tree["screening"]),
         weights=_WEIGHTS.restore(tree["weights"]),
+        kept_inputs=tree["kept_inputs"],
+        correction=_CORRECTION.restore(tree["correction"]),
     )

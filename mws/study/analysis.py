@@ -22,6 +22,8 @@ from mws.study.fold import Fold, make_fold
 from mws.study.gradients import by_inputs, sensitivity
 from mws.study.permutation import SIGNIFICANCE
 from mws.study.plan import Plan, make_plan, plan_folds
+from mws.study.parts import PartScores, Searchlight, score_parts, searchlight
+from mws.study.predictions import fields_of
 from mws.study.predictor import Predictor
 
 _EIGEN_IMAGES = 10
@@ -52,7 +54,8 @@ class Analysis(Evaluation):
     findings: tuple[str, ...]
     doubtful: np.ndarray  # the rows whose reference values look wrong
     score_without_doubtful: float | None  # of a whole evaluation without them, where they spoil the fit
-    parts: Parts | None = None
+    part_scores: PartScores | None
+    searchlight: Searchlight | None
 
     @property
     def has_skill(self) -> bool:
@@ -62,7 +65,24 @@ class Analysis(Evaluation):
     @property
     def verdict(self) -> list[str]:
         """The conclusion as sentences, of which the first says whether there is skill."""
-        return verdict.verdict(self, self.plan)
+        sentences = verdict.score_sentences(self, self.permutation)
+        if self.has_skill:
+            sentences.append(verdict.against_ridge(self.gain_over_ridge, self.metric))
+        if (alone := self.baselines.get("confounds")) is not None:
+            sentences += verdict.about_confounds(alone, self.metric, self.uncorrected, self.plan.lineup.is_linear)
+        return sentences
+
+    @property
+    def parts(self) -> Parts | None:
+        return self.plan.parts
+
+    def part_values(self, outside: float) -> np.ndarray:
+        """Returns each input's part's score (inputs,): the best, where parts overlap."""
+        assert self.part_scores is not None
+        values = np.full(self.data.layout.size, np.nan)
+        for columns, estimate in zip(self.part_scores.parts.columns, self.part_scores.alone, strict=True):
+            values[columns] = np.fmax(values[columns], estimate.value)
+        return np.where(np.isnan(values), outside, values)
 
     @functools.cached_property
     def components(self) -> Components:
@@ -112,6 +132,12 @@ class Analysis(Evaluation):
             found["corrected_p"] = Map(test.corrected_p, outputs, background=1.0)
             significant = test.corrected_p <= SIGNIFICANCE
             found["pattern_significant"] = Map(np.where(significant, found["pattern"].values, 0), outputs)
+        if self.part_scores and self.data.layout.kind != "table":
+            found["parts"] = Map(self.part_values(0)[None], [self.metric])
+        if spheres := self.searchlight:
+            found["searchlight"] = Map(spheres.score[None], [self.metric])
+            if spheres.corrected_p is not None:
+                found["searchlight_corrected_p"] = Map(spheres.corrected_p[None], [self.metric], background=1.0)
         if self.settings.method == "bottleneck":
             found["basis"] = self._basis_images()
         return found
@@ -142,7 +168,9 @@ def analyse(data: Dataset, plan: Plan, settings: Settings, progress: bool = Fals
         doubtful = findings.doubtful_references(evaluation)
         spoiled = len(doubtful) and findings.spoil_the_fit(evaluation, doubtful)
         without = _score_without(doubtful, data, plan, settings) if spoiled else None
-    return vars(evaluation) | {
+        part_scores = plan.parts and score_parts(plan.parts, validation, evaluation, progress)
+        spheres = searchlight(validation, progress) if settings.searchlight else None
+    return fields_of(evaluation) | {
         "data": data,
         "plan": plan,
         "settings": settings,
@@ -152,10 +180,12 @@ def analyse(data: Dataset, plan: Plan, settings: Settings, progress: bool = Fals
         "fitted": trained.fitted,
         "findings": (
             *plan.findings,
-            *findings.describe_uncorrected(evaluation),
+            *findings.describe_uncorrected(evaluation.uncorrected),
             *findings.describe_references(evaluation, data.ids, doubtful, without),
         ),
         "doubtful": doubtful,
+        "part_scores": part_scores,
+        "searchlight": spheres,
         "score_without_doubtful": without,
     }
 
@@ -163,7 +193,7 @@ def analyse(data: Dataset, plan: Plan, settings: Settings, progress: bool = Fals
 def _score_without(rows: np.ndarray, data: Dataset, plan: Plan, settings: Settings) -> float | None:
     """Evaluates the study again without some examples, if enough are left."""
     rest = take_examples(data, np.delete(np.arange(len(data.ids)), rows))
-    settings = dataclasses.replace(settings, task=plan.labels.task, permutations=0)
+    settings = dataclasses.replace(settings, task=plan.labels.task, permutations=0, parts=None, part_names=None)
     try:
         plan = make_plan(rest, settings)
         whole = make_fold(rest, plan, np.arange(len(rest.ids)))[0]

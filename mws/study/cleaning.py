@@ -5,30 +5,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mws.compute.blocks import Columns
-from mws.compute.lazy import Index, held_if_small, per_column, some_rows, transformed
+from mws.compute.blocks import Columns, read_block
+from mws.compute.lazy import Cells, Index, held_if_small, per_column, some_rows, transformed, with_cells
 from mws.core.arrays import Array, matmul, namespace
 from mws.data.dataset import Dataset
 from mws.errors import InputError
 from mws.study import depth
 from mws.study.confounds import Kind, Regressors, fit_regressors, regressor_values
+from mws.study.imputation import estimate_new, estimate_training
 from mws.study.splits import within_groups
 
 
 class Cleaning(NamedTuple):
-    """The steps, in their order. Those up to `fill` leave each example as it was measured."""
+    """The steps, in their order. `measure` takes the first four, which treat each example alone."""
 
     thinned_to: float | None = None  # the depth to which counts are thinned
     shares: bool = False  # each example is divided by its total
     fill: np.ndarray | None = None  # (inputs,) for gaps; NaN where no training example had the input
+    # Better values than `fill` for gaps in the study's own examples. If None, new examples get `fill` too.
+    estimates: Cells | None = None
     regressors: Regressors | None = None
     slopes: np.ndarray | None = None  # (regressors, inputs)
     center_groups: bool = False
-
-    @property
-    def as_measured(self) -> "Cleaning":
-        """Without the steps that tie examples together, after which none could be left out."""
-        return Cleaning(self.thinned_to, self.shares, self.fill)
 
     @property
     def is_learned(self) -> bool:
@@ -36,12 +34,25 @@ class Cleaning(NamedTuple):
         return self.fill is not None or self.slopes is not None
 
 
-def fit_cleaning(data: Dataset, train: np.ndarray, fixed: Cleaning, kinds: dict[str, Kind]) -> Cleaning:
-    """Adds what is learned from the rows `train` to the steps that the plan has `fixed`."""
-    cleaning = fixed
-    if data.impute:
-        with_gaps = clean(fixed.as_measured, data.x, None, {})
-        cleaning = cleaning._replace(fill=per_column(_known_means, some_rows(with_gaps, train)))
+def fit_filling(data: Dataset, train: np.ndarray, fixed: Cleaning, units: np.ndarray | None = None) -> Cleaning:
+    """Learns to fill gaps from the rows `train`: with their means, or given the `units`, through the signal space."""
+    if not data.impute:
+        return fixed
+    with_gaps = measure(fixed, data.x)
+    cleaning = fixed._replace(fill=per_column(_known_means, some_rows(with_gaps, train)))
+    if units is None:
+        return cleaning
+    x, test = read_block(with_gaps, slice(None)), np.delete(np.arange(len(units)), train)
+    own = estimate_training(x[train], units[train])
+    known = read_block(with_cells(_filled(cleaning, x[train], slice(None)), own), slice(None))
+    cells = [(train[own.rows], *own[1:])]
+    for rows, columns, values, _ in estimate_new(x[test], known):
+        cells.append((np.repeat(test[rows], len(columns)), np.tile(columns, len(rows)), values.ravel()))
+    return cleaning._replace(estimates=Cells(*map(np.concatenate, zip(*cells, strict=True))))
+
+
+def fit_removal(data: Dataset, train: np.ndarray, cleaning: Cleaning, kinds: dict[str, Kind]) -> Cleaning:
+    """Learns the confounds' effect from the rows `train`."""
     if not data.confounds:
         return cleaning
     regressors = fit_regressors({name: values[train] for name, values in data.confounds.items()}, kinds)
@@ -50,62 +61,64 @@ def fit_cleaning(data: Dataset, train: np.ndarray, fixed: Cleaning, kinds: dict[
         known = within_groups(known, data.groups[train])
     spread = np.where(np.ptp(known, axis=0) > 1e-12 * np.abs(regressors.means), known.std(axis=0), np.inf)
     solver = np.linalg.pinv((known - known.mean(axis=0)) / spread, rcond=1e-8) / spread[:, None]
-    with_confounds = some_rows(clean(cleaning, data.x, data.groups, {}), train)
-    slopes = per_column(solver.__matmul__, with_confounds, center=True)
+    slopes = per_column(solver.__matmul__, some_rows(clean(cleaning, data), train), center=True)
     return cleaning._replace(regressors=regressors, slopes=slopes)
 
 
-def clean(cleaning: Cleaning, x: Columns, groups: Any, confounds: dict[str, np.ndarray]) -> Columns:
-    """Returns the cleaned examples, or `x` itself when there is nothing to do."""
-    if not (cleaning.is_learned or cleaning.shares or cleaning.center_groups):
-        return x
-    _require_groups(cleaning, groups)
+def clean(cleaning: Cleaning, data: Dataset) -> Columns:
+    """Returns the study's own examples after all the steps, or `data.x` itself when there is nothing to do."""
+    return remove(cleaning, measure(cleaning, data.x), data.groups, data.confounds)
+
+
+def measure(cleaning: Cleaning, x: Columns) -> Columns:
+    """Returns the study's own examples as measured: with depth taken out and gaps filled, and nothing else."""
     x = x if cleaning.thinned_to is None else depth.thinned(x, cleaning.thinned_to)
-    totals = depth.totals(x) if cleaning.shares else None
+    if cleaning.shares:
+        totals = depth.totals(x)
+        x = transformed(x, lambda block, _: np.divide(block, totals, block))
+    if cleaning.fill is not None:
+        x = transformed(with_cells(x, cleaning.estimates), lambda block, columns: _filled(cleaning, block, columns))
+    return held_if_small(x)
+
+
+def remove(cleaning: Cleaning, measured: Columns, groups: Any, confounds: dict[str, np.ndarray]) -> Columns:
+    """Takes the confounds and the groups' means out of measured examples."""
+    if cleaning.slopes is None and not cleaning.center_groups:
+        return measured
+    _require_groups(cleaning, groups)
     known = cleaning.regressors and regressor_values(cleaning.regressors, confounds)
 
-    def cleaned(block: np.ndarray, columns: Index) -> np.ndarray:
-        block = _steps(cleaning, block, columns, totals, known)
+    def removed(block: np.ndarray, columns: Index) -> np.ndarray:
+        if cleaning.slopes is not None:
+            block -= known @ cleaning.slopes[:, columns]
         return within_groups(block, groups) if cleaning.center_groups else block
 
-    return held_if_small(transformed(x, cleaned))
-
-
-def _known_means(block: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return np.nansum(block, axis=0) / np.isfinite(block).sum(axis=0)
+    return held_if_small(transformed(measured, removed))
 
 
 def cleaning_function(
-    cleaning: Cleaning, groups: Any, confounds: dict[str, np.ndarray]
+    cleaning: Cleaning, offset: np.ndarray | None, groups: Any, confounds: dict[str, np.ndarray]
 ) -> Callable[[Array], Array]:
-    """Returns `clean` as a function that JAX can trace, for examples with these groups and confounds."""
+    """Returns the steps as a function that JAX can trace, for examples with these groups and confounds."""
     if cleaning.thinned_to is not None:
-        raise InputError(
-            "This model thins counts at random, which JAX cannot trace. Fit it with the default members."
-        )
+        raise InputError("This model thins counts at random, which JAX cannot trace. Fit it with the default members.")
     _require_groups(cleaning, groups)
-    known = cleaning.regressors and regressor_values(cleaning.regressors, confounds)
+    shift = np.zeros((1, 1)) if offset is None else offset[None]
+    if cleaning.regressors:
+        shift = shift + regressor_values(cleaning.regressors, confounds) @ cleaning.slopes
 
     def cleaned(x: Array) -> Array:
-        sums = namespace(x).nansum(x, axis=1, keepdims=True)
-        x = _steps(cleaning, x, slice(None), namespace(x).where(sums > 0, sums, 1), known)
+        x = x / x.sum(axis=1, keepdims=True) if cleaning.shares else x
+        x = (x if cleaning.fill is None else _filled(cleaning, x, slice(None))) - shift
         return matmul(within_groups(np.eye(len(groups)), groups), x) if cleaning.center_groups else x
 
     return cleaned
 
 
-def _steps(cleaning: Cleaning, block: Array, columns: Index, totals: Array, known: Any) -> Array:
-    """Cleans some columns of each example by itself. `known` holds the regressors."""
-    xp = namespace(block)
-    if cleaning.shares:
-        block = block / totals
-    if cleaning.fill is not None:
-        fill = cleaning.fill[None, columns]
-        block = xp.where(np.isnan(fill), 0, xp.where(xp.isnan(block), fill, block))
-    if cleaning.slopes is not None:
-        block = block - known @ np.nan_to_num(cleaning.slopes[:, columns])
-    return block
+def _filled(cleaning: Cleaning, block: Array, columns: Index) -> Array:
+    assert cleaning.fill is not None
+    xp, fill = namespace(block), cleaning.fill[None, columns]
+    return xp.where(np.isnan(fill), 0, xp.where(xp.isnan(block), fill, block))
 
 
 def _require_groups(cleaning: Cleaning, groups: Any) -> None:
@@ -114,3 +127,8 @@ def _require_groups(cleaning: Cleaning, groups: Any) -> None:
             "With --center-groups, each example is compared with the others of its group. Give the groups, "
             "each with two or more examples."
         )
+
+
+def _known_means(block: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.nansum(block, axis=0) / np.isfinite(block).sum(axis=0)

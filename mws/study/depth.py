@@ -15,7 +15,7 @@ from mws.views.traits import neighbour_correlation, sampled_columns
 _FEWEST_INPUTS = 20
 _LARGEST_CODE = 10  # genotypes and rating scales go no higher
 _STRETCH = 4096  # neighbouring columns that show whether the inputs have an order
-_TRACKING_Z = 1.64  # p < 0.05
+_TRACKING_Z = 2.33  # p < 0.01
 
 
 def holds_counts(data: Dataset) -> bool:

@@ -3,6 +3,7 @@
 An outer fold reads the products from its Gram matrices and a saved model computes them, but both answer here.
 """
 
+import statistics
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -48,10 +49,11 @@ class Ensemble(NamedTuple):
 
 
 class Answers(NamedTuple):
-    """Both are (new, outputs)."""
+    """All are (new, outputs)."""
 
     outputs: np.ndarray  # targets, or class indicators before calibration
     uncertainty: np.ndarray  # see `mws.committee.intervals`
+    added_variance: np.ndarray | None = None  # from estimated inputs, in the targets' units
 
 
 def blend_outputs(ensemble: Ensemble, new: Mapping[int, Products]) -> Array:
@@ -73,15 +75,31 @@ def answer(ensemble: Ensemble, new: Mapping[int, Products]) -> Answers:
     return Answers(ensemble.target_mean + ensemble.target_scale * blend, uncertainty)
 
 
-def half_widths(ensemble: Ensemble, uncertainty: np.ndarray, level: float = intervals.LEVEL) -> np.ndarray:
+def half_widths(ensemble: Ensemble, answers: Answers, level: float = intervals.LEVEL) -> np.ndarray:
     """Returns the half-widths (new, outputs) of prediction intervals, in the targets' units."""
     if not 0 < level < 1:
         raise InputError(f"The interval's level is {level}. Give a coverage between 0 and 1, such as 0.9.")
     assert ensemble.intervals is not None
-    return ensemble.target_scale * intervals.half_widths(ensemble.intervals, uncertainty, level)
+    own = ensemble.target_scale * intervals.half_widths(ensemble.intervals, answers.uncertainty, level)
+    if answers.added_variance is None:
+        return own
+    return np.hypot(own, statistics.NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(answers.added_variance))
+
+
+def wider(ensemble: Ensemble, factors: np.ndarray) -> Ensemble:
+    """Returns the ensemble with each output's intervals scaled by its factor."""
+    assert ensemble.intervals is not None
+    factors = np.where(np.isfinite(factors) & (factors > 0), factors, 1)
+    return ensemble._replace(intervals=ensemble.intervals._replace(scores=ensemble.intervals.scores * factors))
 
 
 def balanced_choice(ensemble: Ensemble, probabilities: np.ndarray) -> np.ndarray:
     """Returns the class (new,) that would be likeliest if all were equally common in training."""
     shares = class_scores(ensemble.target_mean)
     return (probabilities / np.where(shares > 1e-9, shares, np.inf)).argmax(axis=1)
+
+
+def kept_inputs(ensemble: Ensemble) -> np.ndarray:
+    """Returns the indices of a signature's inputs."""
+    columns = np.asarray(ensemble.views[0].columns)
+    return columns if ensemble.varying is None else ensemble.varying[columns]

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from mws.committee.members.signature import ridge_weights
+from mws.compute.blocks import read_block
+from mws.study.ensemble import kept_inputs
 from mws.compute.devices import devices_for, divide
 from mws.data.dataset import Dataset
 from mws.settings import Settings
@@ -16,15 +19,25 @@ from mws.study.cleaning import Cleaning
 from mws.study.confounds import regressor_values, uncorrected
 from mws.study.fold import Fold, make_fold, standardise_together
 from mws.study.labels import Labels
-from mws.study.permutation import PermutationTest, p_values, permuted_orders
+from mws.study.permutation import PermutationTest, permuted_orders
 from mws.study.plan import Plan
 from mws.study.predictions import Predictions, Scored
-from mws.study.predictor import keeps_weights_alone
-from mws.study.training import Padding, Trained, train
+from mws.study.training import BY_SIZE, Padding, Trained, train
 from mws.views.view import VIEWS
 
 _BASELINE_VIEWS = (VIEWS["standardised"], VIEWS["raw"])
 _STACKED_VALUES = 1 << 26  # entries of Gram matrices in one call to an accelerator
+
+
+class Signatures(NamedTuple):
+    """What the folds chose, where the model keeps only some inputs."""
+
+    kept: list[np.ndarray]  # by each fold
+    outputs: dict[int, np.ndarray]  # held out (examples, outputs), by the number of inputs
+
+    def share_kept(self, inputs: np.ndarray) -> np.ndarray:
+        """Returns the share of the folds that kept each of these inputs."""
+        return np.mean([np.isin(inputs, own) for own in self.kept], axis=0)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +48,7 @@ class Evaluation(Scored):
     baseline_outputs: dict[str, np.ndarray]
     permutation: PermutationTest | None
     uncorrected: dict[str, np.ndarray]  # by confound, the examples whose level their fold's training lacked
+    signatures: Signatures | None
 
     @property
     def p_value(self) -> float | None:
@@ -54,7 +68,15 @@ class Evaluation(Scored):
     @property
     def gain_over_ridge(self) -> scores.Estimate:
         """The score less tuned ridge's on the same folds, with its 95% interval."""
-        return self.gain_over(self.baseline_outputs["ridge"])
+        return self.difference(self.held_out.values, self.baseline_outputs["ridge"])
+
+    @property
+    def scores_by_size(self) -> dict[int, scores.Estimate]:
+        """For a signature, the held-out score with its 95% interval by the number of inputs."""
+        if not self.signatures:
+            return {}
+        own = {len(self.signatures.kept[0]): self.held_out.values}
+        return {size: self.estimate(outputs) for size, outputs in sorted((self.signatures.outputs | own).items())}
 
     @property
     def _baselines(self) -> dict[str, scores.Estimate]:
@@ -70,6 +92,7 @@ class _Tested(NamedTuple):
     baselines: dict[str, np.ndarray]
     permuted: np.ndarray  # (test, 1 + permutations, outputs)
     uncorrected: dict[str, np.ndarray]
+    by_size: dict[int, np.ndarray]  # of a signature
 
 
 class CrossValidation:
@@ -106,7 +129,9 @@ class CrossValidation:
         tasks = [*first, *(lambda batch=batch: self._test(batch) for batch in self.batches(len(self.sizes)))]
         results = divide(lambda task: task(), tasks, self.devices, "Outer folds" if progress else None)
         positions = np.argsort(np.argsort(self.folds, kind="stable"))
-        parts = [part for batch in results[len(first) :] for part in batch]
+        parts, kept = zip(*(pair for batch in results[len(first) :] for pair in batch), strict=True)
+        sizes = set.intersection(*(set(part.by_size) for part in parts))  # folds may differ in the inputs that vary
+        parts = tuple(part._replace(by_size={size: part.by_size[size] for size in sizes}) for part in parts)
         tested = jax.tree.map(lambda *leaves: np.concatenate(leaves)[positions], *parts)
         evaluation = Evaluation(
             labels=self.plan.labels,
@@ -119,13 +144,14 @@ class CrossValidation:
             baseline_outputs={name: tested.baselines[name] for name in parts[0].baselines},
             permutation=self._permutation_test(tested.permuted) if self.settings.permutations else None,
             uncorrected=tested.uncorrected,
+            signatures=Signatures(list(kept), tested.by_size) if self.settings.keep else None,
         )
         return evaluation, results[: len(first)]
 
     def train(self, jobs: Sequence[tuple[Fold, Labels]]) -> list[Trained]:
-        return train(jobs, self.plan, self.settings.seed, self.padding, keeps_weights_alone(self.settings))
+        return train(jobs, self.plan, self.settings.seed, self.padding, self.settings.keeps_weights_alone)
 
-    def _test(self, batch: np.ndarray) -> list[_Tested]:
+    def _test(self, batch: np.ndarray) -> list[tuple[_Tested, np.ndarray | None]]:
         made = [self.fold(index) for index in batch]
         # The baselines come first, so that their programs compile while another thread compiles the committee.
         baselines = [self._baselines(*each) for each in made]
@@ -137,8 +163,20 @@ class CrossValidation:
             confounds = {name: values[fold.test] for name, values in self.data.confounds.items()}
             missed = dict.fromkeys(confounds, np.zeros(len(fold.test), bool))
             missed |= uncorrected(cleaning.regressors, confounds)
-            results.append(_Tested(Predictions.of(own.ensemble, own.held_out), outputs, permuted, missed))
+            by_size, kept = (self._by_size(fold), kept_inputs(own.ensemble)) if self.settings.keep else ({}, None)
+            results.append((_Tested(Predictions.of(own.ensemble, own.held_out), outputs, permuted, missed, by_size), kept))
         return results
+
+    def _by_size(self, fold: Fold) -> dict[int, np.ndarray]:
+        """Returns the held-out outputs of the signatures of other sizes that the fold's training rows chose."""
+        x, targets = fold.metric(_BASELINE_VIEWS[0]).view.of(fold.transformed("raw")), self.plan.labels.targets[fold.train]
+        outputs = {}
+        for size, columns in fold.own.get(BY_SIZE, dict).items():
+            inputs = read_block(x, columns)
+            inputs -= inputs[fold.train].mean(axis=0)
+            weights = ridge_weights(inputs[fold.train], targets - targets.mean(axis=0))
+            outputs[size] = targets.mean(axis=0) + inputs[fold.test] @ weights
+        return outputs
 
     def _baselines(self, fold: Fold, cleaning: Cleaning) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Returns each baseline's outputs, and ridge's under every permutation."""
@@ -185,11 +223,7 @@ class CrossValidation:
     def _permutation_test(self, permuted: np.ndarray) -> PermutationTest:
         model = "the full model" if self.settings.permute_full_model else "tuned ridge"
         statistics = scores.skill(self.plan.labels, self.orders, permuted)
-        name = "r2" if self.plan.labels.classes is None else "auc"
-        p_value = float(p_values(statistics[0], statistics[1:]))
-        return PermutationTest(
-            p_value, float(statistics[0]), statistics[1:], model, self.plan.exchange.scheme, name
-        )
+        return PermutationTest.of(statistics, model, self.plan.exchange, self.plan.labels)
 
     def _group_names(self) -> np.ndarray | None:
         """A group that was found goes by the ID of its first example."""

@@ -15,6 +15,8 @@ from mws.data.messages import counted, listing
 from mws.data.new_examples import align
 from mws.data.tables.paths import row_numbers
 from mws.errors import InputError
+from mws.study.labels import Labels, class_labels
+from mws.study.predictions import one_column_flat
 from mws.study.predictor import Predictor
 
 
@@ -29,39 +31,51 @@ def take_examples(data: Dataset, rows: np.ndarray) -> Dataset:
     )
 
 
-def labelled(model: Predictor, x: Any, y: Any, groups: Any, confounds: Any, impute: bool = False) -> Dataset:
-    """Returns new examples on the model's inputs, with their checked labels, and several targets in its order."""
-    rows = align(x, model.layout, impute=impute or model.cleaning.fill is not None)
+def checked_labels(model: Predictor, x: Any, count: int, y: Any, groups: Any = None, confounds: Any = None) -> Dataset:
+    """Returns the IDs and checked labels of `count` new examples `x`, with several targets in the model's order."""
     names: tuple[str, ...] = ()
     if isinstance(x, Dataset):
         y, names = (x.y, x.target_names) if y is None else (y, ())
     if y is None:
         raise InputError("The new examples have no target. Name its column with --target, or pass y.")
-    if len(rows) == 1 and np.ndim(y) < 1 + (len(model.target_names) > 1):
+    if count == 1 and np.ndim(y) < 1 + (len(model.target_names) > 1):
         y = y.to_frame().T if hasattr(y, "iloc") else [y]
-    new = labels_for(x, len(rows), y, groups=groups, confounds=confounds)
+    new = labels_for(x, count, y, groups=groups, confounds=confounds)
     assert new.y is not None
     y, names = new.y, names or new.target_names
     if len(names) > 1 and sorted(names) == sorted(model.target_names):
         y = y[:, [names.index(name) for name in model.target_names]]
-    like = np.zeros((1, len(model.target_names))) if model.classes is None else model.classes
-    y = _alike("target", like[:, 0] if like.shape[1:] == (1,) else like, y)
+    like = one_column_flat(np.zeros((1, len(model.target_names)))) if model.classes is None else model.classes
     ids = x.ids if isinstance(x, Dataset) else index_of(x) if is_frame(x) else None
     return dataclasses.replace(
         x if isinstance(x, Dataset) else new,
-        x=rows,
-        y=y,
+        y=_alike("target", like, y),
         ids=new.ids if ids is None else ids,
         groups=new.groups,
         confounds=new.confounds,
-        layout=model.layout,
         target_names=model.target_names,
     )
 
 
+def model_labels(model: Predictor, y: Any) -> Labels:
+    """Returns checked labels as the model's outputs. It can score no class that it has not seen."""
+    if model.classes is None:
+        return Labels(y.reshape(len(y), -1).astype(float), None)
+    if (unknown := np.unique(y[~np.isin(y, model.classes)])).size:
+        raise InputError(
+            f"The model knows the classes {listing(model.classes, 12)}, and not {listing(unknown)}. Correct the "
+            "labels, or leave those examples out with --where."
+        )
+    return class_labels(y, model.classes, model.settings.positive)
+
+
 def joined(model: Predictor, x: Any, y: Any = None, groups: Any = None, confounds: Any = None) -> Dataset:
     """Returns the model's training examples followed by the new ones, which may be a `Dataset`."""
-    old, new = model.held_examples("grow"), labelled(model, x, y, groups, confounds)
+    old = model.held_examples("grow")
+    rows = align(x, model.layout, impute=old.impute)
+    new, known = checked_labels(model, x, len(rows), y, groups, confounds), np.asarray(old.x)
+    if model.intake.offset is not None and not model.cleaning.shares:
+        known = known + model.intake.offset  # as the instrument that the model was moved to would measure them
     assert old.y is not None and new.y is not None
     limits.check_shape(len(old.ids) + len(new.ids))
     if (old.groups is None) != (new.groups is None):
@@ -88,7 +102,7 @@ def joined(model: Predictor, x: Any, y: Any = None, groups: Any = None, confound
     ]
     return dataclasses.replace(
         old,
-        x=np.concatenate([np.asarray(old.x), np.asarray(new.x)]),
+        x=np.concatenate([known, rows]),
         y=np.concatenate([old.y, new.y]),
         groups=None if old.groups is None or new.groups is None else np.concatenate([old.groups, new.groups]),
         ids=np.concatenate([old.ids, ids]),

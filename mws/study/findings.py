@@ -3,7 +3,6 @@
 import numpy as np
 
 from mws.data.messages import counted, listing, quoted
-from mws.study.evaluation import Evaluation
 from mws.study.predictions import Scored
 
 _GROSS = 4.5 * 1.48  # median absolute errors: 4.5 standard deviations of a normal distribution
@@ -57,10 +56,10 @@ def describe_references(
     ]
 
 
-def describe_uncorrected(evaluation: Evaluation) -> list[str]:
+def describe_uncorrected(uncorrected: dict[str, np.ndarray]) -> list[str]:
     """A level that a fold's training lacks cannot be removed from its held-out examples."""
     sentences = []
-    for name, rows in evaluation.uncorrected.items():
+    for name, rows in uncorrected.items():
         if rows.all():
             sentences.append(
                 f"The confound {quoted(name)} could not be removed from any held-out example, since each of its "

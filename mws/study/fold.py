@@ -15,7 +15,7 @@ from mws.compute.projection import back_project
 from mws.core.eigen import eigenpairs
 from mws.data.dataset import Dataset
 from mws.errors import InputError
-from mws.study.cleaning import Cleaning, clean, fit_cleaning
+from mws.study.cleaning import Cleaning, clean, fit_filling, fit_removal, measure
 from mws.study.plan import Plan
 from mws.views.transforms import transform
 from mws.views.view import FittedView, View
@@ -157,15 +157,12 @@ def make_fold(
     data: Dataset, plan: Plan, train: np.ndarray, parent: Fold | None = None
 ) -> tuple[Fold, Cleaning]:
     """Returns the fold that trains on the rows `train`, and the cleaning that it learned."""
-    cleaning = fit_cleaning(data, train, plan.cleaning, plan.confound_kinds)
-    x = (
-        parent.x
-        if parent and not cleaning.is_learned
-        else clean(cleaning, data.x, data.groups, data.confounds)
-    )
+    cleaning = fit_filling(data, train, plan.cleaning, plan.units if plan.estimates_gaps else None)
+    cleaning = fit_removal(data, train, cleaning, plan.confound_kinds)
+    x = parent.x if parent and not cleaning.is_learned else clean(cleaning, data)
     floors = None
     if data.confounds:  # of an input that they explain wholly, only rounding is left
-        measured = some_rows(clean(cleaning.as_measured, data.x, None, {}), train)
+        measured = some_rows(measure(cleaning, data.x), train)
         floors = _EXPLAINED * per_column(lambda block: np.ptp(block, axis=0), measured)
     return Fold(x, train, plan.traits.curve, parent, floors), cleaning
 

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from mws.committee.member import Member
 from mws.committee.members import MEMBERS, default_members, resolve_members
+from mws.committee.members.signature import signature
+from mws.errors import InputError
 from mws.settings import Settings
 from mws.views.traits import Traits
 from mws.views.view import VIEWS, View, resolve_views
@@ -57,6 +59,10 @@ class Size(NamedTuple):
 
 def choose_lineup(settings: Settings, traits: Traits, size: Size, classes: bool, linear_only: bool) -> Lineup:
     """What the user named is trained in full. The rest fits the budget, and is linear if `linear_only`."""
+    if settings.keep:
+        if settings.keep > traits.inputs:
+            raise InputError(f"--keep is {settings.keep}, but only {traits.inputs:,} inputs vary. Keep that many at most.")
+        return Lineup(resolve_views(["standardised"]), (signature(settings.keep, traits.curve),), single=True)
     views = resolve_views(settings.views) or _default_views(settings.method, traits, size, linear_only)
     if settings.members:
         members = resolve_members(settings.members)
@@ -87,7 +93,14 @@ def _default_views(method: str, traits: Traits, size: Size, linear_only: bool) -
 
 
 def _affordable(members: tuple[Member, ...], views: int, size: Size) -> tuple[Member, ...]:
-    """The first member gets all views and the second one. Then each gets a view before any gets another."""
+    """The first member gets all views and the second one. Then each gets a view before any gets another.
+
+    A costly member keeps only the last of its settings.
+    """
+    members = tuple(
+        member if size.of(member) < size.budget / 3 else dataclasses.replace(member, settings=member.settings[-1:])
+        for member in members
+    )
     counts = [views, 1] + [0] * len(members)
     left = size.budget - size.operations(1.5 * views) - size.of(members[1])
     for count in range(1, views + 1):

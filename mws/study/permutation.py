@@ -32,6 +32,12 @@ class PermutationTest(NamedTuple):
     scheme: str
     statistic: str  # "r2" or "auc"
 
+    @classmethod
+    def of(cls, statistics: np.ndarray, model: str, exchange: Exchange, labels: Labels) -> "PermutationTest":
+        """`statistics` (1 + permutations,) starts with that of the true labels."""
+        p_value, name = float(p_values(statistics[0], statistics[1:])), "r2" if labels.classes is None else "auc"
+        return cls(p_value, float(statistics[0]), statistics[1:], model, exchange.scheme, name)
+
 
 def choose_exchange(labels: Labels, structure: Structure, grouped: bool, centred: bool) -> Exchange:
     """Labels that vary within the groups are permuted there, and others between whole groups."""

@@ -5,6 +5,7 @@ nothing in it is fitted to predict the labels.
 """
 
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from mws.compute.lazy import Cells
 from mws.data.dataset import Dataset
 from mws.data.duplicates import copy_labels
 from mws.data.messages import counted, quoted
+from mws.data.parts import Parts, read_parts
 from mws.errors import InputError
 from mws.settings import Settings
 from mws.study import depth
-from mws.study.cleaning import Cleaning, clean, fit_cleaning
+from mws.study.cleaning import Cleaning, fit_filling, measure
 from mws.study.confounds import Kind, confound_kind
 from mws.study.dependence import Similarities
+from mws.study.imputation import MOST_TRAINING_VALUES
 from mws.study.labels import Labels, encode
 from mws.study.lineup import Lineup, Size, choose_lineup
 from mws.study.permutation import Exchange, choose_exchange
@@ -42,9 +45,11 @@ class Plan:
     exchange: Exchange  # what a permutation may do
     confound_kinds: dict[str, Kind]
     cleaning: Cleaning  # the steps that need no training rows
+    estimates_gaps: bool  # through the signal space, and not by the mean
     traits: Traits
     lineup: Lineup
     wild_cells: Cells | None
+    parts: Parts | None
     findings: tuple[str, ...]
 
 
@@ -62,8 +67,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
 
     shares = settings.depth == "on" or (settings.depth == "auto" and depth.holds_counts(data))
     cleaning, everyone = Cleaning(shares=shares), np.arange(len(copies))
-    without_confounds = dataclasses.replace(data, confounds={})
-    x = clean(fit_cleaning(without_confounds, everyone, cleaning, {}), data.x, None, {})
+    x = measure(fit_filling(data, everyone, cleaning), data.x)
     similarities = Similarities(x, labels)
     structure = find_structure(data, labels, copies, similarities, settings.infer_groups)
     _require_units(structure.units, labels, data, 2, "Tuning a model")
@@ -73,6 +77,13 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     traits = find_traits(x, ordered=data.layout.kind == "table")
     # Removing a confound or a depth leaves its trace in the shape of the noise, which a nonlinear net can read.
     linear_only = bool(data.confounds) or tracked is not None
+    if len(labels.patterns) > 1 and (settings.keep or settings.parts is not None or settings.searchlight):
+        raise InputError("--keep, --parts and --searchlight need targets that the same examples have. Fit one at a time.")
+    if settings.searchlight and data.layout.kind != "volume":
+        raise InputError(
+            f"--searchlight needs volumes, and these inputs are a {data.layout.kind}. Use --parts for bands, "
+            "gene sets or regions."
+        )
     size = Size(len(copies), x.shape[1], labels.targets.shape[1])
     lineup = choose_lineup(settings, traits, size, labels.classes is not None, linear_only)
     if depths is not None and tracked is not None and not lineup.is_linear:
@@ -91,9 +102,11 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
             name: confound_kind(name, values, similarities) for name, values in data.confounds.items()
         },
         cleaning=cleaning._replace(center_groups=settings.center_groups),
+        estimates_gaps=math.prod(x.shape) <= MOST_TRAINING_VALUES and not (settings.keep or settings.keeps_weights_alone),
         traits=traits,
         lineup=lineup,
         wild_cells=wild_cells,
+        parts=None if settings.parts is None else read_parts(settings.parts, settings.part_names, data.layout),
         findings=(
             *structure.findings,
             *_depth_findings(depths, tracked, cleaning.thinned_to),

@@ -1,6 +1,7 @@
 """Predictions beside their true labels. Cross-validation and an independent set are both scored from these."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Predictions(NamedTuple):
     @classmethod
     def of(cls, ensemble: Ensemble, answers: Answers, level: float = LEVEL) -> "Predictions":
         if ensemble.softmax is None:
-            return cls(answers.outputs, half_widths(ensemble, answers.uncertainty, level))
+            return cls(answers.outputs, half_widths(ensemble, answers, level))
         chances = probabilities(ensemble.softmax, answers.outputs)
         return cls(chances, balanced=balanced_choice(ensemble, chances))
 
@@ -64,14 +65,14 @@ class Scored:
         """The score's 95% interval."""
         return self.estimate(self.held_out.values)[1:]
 
-    @property
+    @functools.cached_property
     def auc(self) -> scores.Estimate | None:
         """For classes, the area under the ROC curve with its 95% interval. Several give each against the rest."""
         if self.labels.classes is None:
             return None
         return scores.auc_estimate(self.labels, self.held_out.values, self.units, self.widening)
 
-    @property
+    @functools.cached_property
     def metrics(self) -> scores.Metrics:
         """Other measures by name. With several targets, each is a list."""
         return self.metrics_of(np.arange(len(self.units)))
@@ -102,9 +103,9 @@ class Scored:
     @property
     def gain_over_chance(self) -> scores.Estimate:
         """The score less that of the best constant answer, with its 95% interval."""
-        return self.gain_over(self.constant_answer)
+        return self.difference(self.held_out.values, self.constant_answer)
 
-    @property
+    @functools.cached_property
     def by_group(self) -> list[dict[str, Any]]:
         """For each group, its `group`, its number of `examples`, its `score` and some other measures."""
         if self.group_names is None:
@@ -125,8 +126,9 @@ class Scored:
             high=scores.score(self.labels, loss, self.units, self.widening * self.headroom).high
         )
 
-    def gain_over(self, outputs: np.ndarray) -> scores.Estimate:
-        theirs, ours = (scores.losses(self.labels, each) for each in (outputs, self.held_out.values))
+    def difference(self, outputs: np.ndarray, others: np.ndarray) -> scores.Estimate:
+        """Returns the score of `outputs` less that of the `others`, paired by example."""
+        ours, theirs = (scores.losses(self.labels, each) for each in (outputs, others))
         return scores.mean_of(theirs - ours, self.units, self.widening)
 
     def metrics_of(self, rows: np.ndarray) -> scores.Metrics:
@@ -150,3 +152,8 @@ class Scored:
 
 def one_column_flat(outputs: np.ndarray) -> np.ndarray:
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """Returns a dataclass's fields, without the values that it has cached."""
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}

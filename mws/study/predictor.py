@@ -11,7 +11,7 @@ import numpy as np
 from mws.committee.net import Products, mixed
 from mws.committee.probabilities import probabilities
 from mws.compute.blocks import Columns, read_block
-from mws.compute.lazy import column_means, held_if_small, some_columns
+from mws.compute.lazy import column_means, held_if_small, some_columns, spread, transformed
 from mws.compute.projection import back_project, cross_gram
 from mws.data.arrays import labels_for
 from mws.data.dataset import Dataset
@@ -21,11 +21,14 @@ from mws.data.new_examples import align
 from mws.errors import InputError
 from mws.settings import Settings
 from mws.study import screening
-from mws.study.cleaning import Cleaning, clean
+from mws.study.cleaning import Cleaning, remove
+from mws.study.intake import Intake, NewExamples
 from mws.study.confounds import uncorrected
 from mws.study.ensemble import Answers, Ensemble, answer, balanced_choice, blend_outputs, half_widths
-from mws.study.predictions import one_column_flat
+from mws.study.predictions import fields_of, one_column_flat
 from mws.views.transforms import transform
+
+_TRIAL_VALUES = 1 << 19
 
 
 class Weights(NamedTuple):
@@ -35,12 +38,26 @@ class Weights(NamedTuple):
     mean: np.ndarray  # (columns,)
 
 
-class NewExamples(NamedTuple):
-    """Examples that are aligned with a model's inputs."""
+class Correction(NamedTuple):
+    """How a model was moved to a new instrument.
 
-    x: np.ndarray
-    groups: np.ndarray | None
-    confounds: dict[str, np.ndarray]
+    Attributes:
+        name: "none", "mean difference", "bias" or "slope and bias".
+        standards: how many it was chosen on.
+        paired: whether they were measured on both instruments, and the errors are against the old one's answers.
+        error_before: the root mean square error on the standards, with no correction.
+        error_after: the same with it, each standard left out in turn.
+        offset: (inputs,) by which the new instrument differs. Screening always allows for it.
+        prediction_offset: (inputs,) what prediction subtracts, if anything.
+    """
+
+    name: str
+    standards: int
+    paired: bool
+    error_before: float
+    error_after: float
+    offset: np.ndarray | None
+    prediction_offset: np.ndarray | None
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -57,6 +74,8 @@ class Predictor:
     training: Dataset | None  # None where `weights` stand in
     calibration: screening.Calibration | None
     weights: Weights | None = None
+    kept_inputs: np.ndarray | None = None  # of a signature, ascending
+    correction: Correction | None = None
 
     @classmethod
     def of(cls, other: "Predictor") -> Self:
@@ -64,7 +83,7 @@ class Predictor:
 
     def __getstate__(self) -> dict[str, Any]:
         """Leaves the cached views behind when scikit-learn or joblib copies a model."""
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return fields_of(self)
 
     def __repr__(self) -> str:
         return f"Model({self.settings.method}, {self.task} of {', '.join(self.target_names)}, {self.layout})"
@@ -135,8 +154,8 @@ class Predictor:
         """
         if self.classes is not None:
             raise InputError("This model predicts classes, which have no intervals. Use predict_proba.")
-        outputs, uncertainty = self.answers(self.aligned(x, **known))
-        radii = half_widths(self.ensemble, uncertainty, level)
+        answers = self.answers(self.intake.take(x, **known))
+        outputs, radii = answers.outputs, half_widths(self.ensemble, answers, level)
         return one_column_flat(outputs - radii), one_column_flat(outputs + radii)
 
     def outputs(self, x: Any, groups: Any = None, confounds: Any = None, impute: bool = False) -> np.ndarray:
@@ -151,7 +170,7 @@ class Predictor:
         Returns:
             (new, outputs): the targets, or the class indicators before calibration.
         """
-        return self._outputs(self.aligned(x, groups, confounds, impute))
+        return self._outputs(self.intake.take(x, groups, confounds, impute))
 
     def screen(
         self, x: Any, level: float = 0.05, groups: Any = None, confounds: Any = None, impute: bool = False
@@ -171,7 +190,7 @@ class Predictor:
         Returns:
             The `distance`, `leverage`, `elevation`, `p_value`, `accepted` and `reason` of each example.
         """
-        return self.screened(self.aligned(x, groups, confounds, impute), level)
+        return self.screened(self.intake.take(x, groups, confounds, impute), level)
 
     def residual_images(self, x: Any, impute: bool = False) -> np.ndarray:
         """Shows what is unfamiliar in new examples.
@@ -184,15 +203,35 @@ class Predictor:
             (new, inputs): the part of each example that the training examples cannot make.
         """
         calibration = self._calibration
-        return screening.residual_images(calibration, *self._measured(self.aligned(x, impute=impute)))
+        images = screening.residual_images(calibration, *self._measured(self.intake.take(x, impute=impute)))
+        return spread(images, self.kept_inputs, self.layout.size)
 
-    def aligned(self, x: Any, groups: Any = None, confounds: Any = None, impute: bool = False) -> NewExamples:
-        rows = align(x, self.layout, impute=impute or self.cleaning.fill is not None)
-        known = labels_for(x, len(rows), groups=groups, confounds=confounds)
-        return NewExamples(rows, known.groups, known.confounds)
+    @functools.cached_property
+    def intake(self) -> Intake:
+        offset = self.correction.offset if self.correction else None
+        return Intake(self.layout, self.cleaning, self.training, self.kept_inputs, offset)
+
+    @property
+    def prediction_offset(self) -> np.ndarray | None:
+        return self.correction.prediction_offset if self.correction else None
 
     def answers(self, new: NewExamples) -> Answers:
-        return answer(self.ensemble, self.products(self._cleaned(new), range(len(self.ensemble.views))))
+        found = answer(self.ensemble, self.products(self._cleaned(new), range(len(self.ensemble.views))))
+        if not new.estimates or self.classes is not None:
+            return found
+        return found._replace(added_variance=self._variance_from_gaps(new, found.outputs))
+
+    def _variance_from_gaps(self, new: NewExamples, outputs: np.ndarray) -> np.ndarray:
+        """Sees how far the outputs move when the estimates are off as they were for training examples."""
+        cleaned, variance = read_block(self._cleaned(new), slice(None)), np.zeros_like(outputs)
+        views, step = {voter.view for voter, _ in self.ensemble.blended}, max(1, _TRIAL_VALUES // self.layout.size)
+        for start in range(0, len(new.estimates), step):
+            some = new.estimates[start : start + step]
+            trials = [cleaned[one.rows[0]] + spread(one.errors, one.columns, self.layout.size) for one in some]
+            moved = blend_outputs(self.ensemble, self.products(np.vstack(trials), views))
+            for one, own in zip(some, np.split(moved, len(some)), strict=True):
+                variance[one.rows] = np.mean((own - outputs[one.rows[0]]) ** 2, axis=0)
+        return variance
 
     def screened(
         self, new: NewExamples, level: float, outputs: np.ndarray | None = None
@@ -207,10 +246,10 @@ class Predictor:
     def products(self, x: Columns, views: Iterable[int]) -> dict[int, Products]:
         """Returns the products of cleaned examples with the training examples, in some of the views."""
         varying, products = held_if_small(some_columns(x, self.ensemble.varying)), {}
-        transformed = functools.cache(lambda name: transform(name, varying))
+        once = functools.cache(lambda name: transform(name, varying))
         for index in views:
             view = self.ensemble.views[index]
-            new = view.of(transformed(view.transform))
+            new = view.of(once(view.transform))
             if self.weights:
                 centred = read_block(new, slice(None)) - self.weights.mean
                 products[index] = Products(centred @ self.weights.images.T, np.sum(centred**2, axis=1))
@@ -226,7 +265,7 @@ class Predictor:
     def trimmed(self) -> Self:
         """Returns a single net that need not screen as its weights alone, and any other model as it is."""
         ensemble = self.ensemble
-        if not keeps_weights_alone(self.settings) or self.weights or len(ensemble.views) > 1:
+        if not self.settings.keeps_weights_alone or self.weights or len(ensemble.views) > 1:
             return self
         nets = [voter.net for voter in ensemble.voters]
         paths = [net.linear for net in nets if net.linear is not None]
@@ -266,14 +305,14 @@ class Predictor:
     @functools.cached_property
     def _transformed(self) -> Any:
         data = self.held_examples()
-        cleaned = clean(self.cleaning, data.x, data.groups, data.confounds)
+        cleaned = remove(self.cleaning, self.intake.known, data.groups, data.confounds)
         varying = held_if_small(some_columns(cleaned, self.ensemble.varying))
         return functools.cache(lambda name: transform(name, varying))
 
     def _measured(self, new: NewExamples) -> tuple[Columns, Columns]:
-        """Returns the new and the training examples, without the steps that tie examples together."""
-        steps = self.cleaning.as_measured
-        return clean(steps, new.x, None, {}), clean(steps, self.held_examples().x, None, {})
+        """Returns the new and the training examples, as screening compares them."""
+        pair = _less(new.x, self.intake.offset), self.intake.known
+        return some_columns(pair[0], self.kept_inputs), some_columns(pair[1], self.kept_inputs)
 
     def _cleaned(self, new: NewExamples) -> Columns:
         for name, rows in uncorrected(self.cleaning.regressors, new.confounds).items():
@@ -282,9 +321,8 @@ class Predictor:
                 f"Training had no {quoted(name)} of {levels}, so its effect stays in those examples.",
                 stacklevel=5,
             )
-        return clean(self.cleaning, *new)
+        return remove(self.cleaning, _less(new.x, self.prediction_offset), new.groups, new.confounds)
 
 
-def keeps_weights_alone(settings: Settings) -> bool:
-    """Whether the model is saved without its training examples."""
-    return not settings.screen and settings.method != "committee"
+def _less(x: Columns, offset: np.ndarray | None) -> Columns:
+    return x if offset is None else held_if_small(transformed(x, lambda block, columns: block - offset[columns]))

@@ -64,18 +64,16 @@ def auc(members: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
     `members` marks the examples of the class. The area is NaN where all or none are.
     """
-    members, scores = (np.moveaxis(each, 0, -1) for each in np.broadcast_arrays(members > 0, scores))
+    members, scores = np.moveaxis(members > 0, 0, -1), np.ascontiguousarray(np.moveaxis(scores, 0, -1))
     order = np.argsort(scores, axis=-1)
     ordered, places = np.take_along_axis(scores, order, -1), np.arange(scores.shape[-1], dtype=np.int32)
     starts = np.diff(ordered, axis=-1, prepend=-np.inf) != 0
     first = np.maximum.accumulate(np.where(starts, places, 0), axis=-1)
-    last = np.minimum.accumulate(np.where(np.roll(starts, -1, -1), places, places[-1])[..., ::-1], -1)[
-        ..., ::-1
-    ]
-    inside = members.sum(axis=-1)
-    ranks = np.sum((first + last) * np.take_along_axis(members, order, -1), axis=-1) / 2
+    last = np.minimum.accumulate(np.where(np.roll(starts, -1, -1), places, places[-1])[..., ::-1], -1)[..., ::-1]
+    doubled_ranks, inside = np.empty_like(first), members.sum(axis=-1)
+    np.put_along_axis(doubled_ranks, order, first + last, -1)
     with np.errstate(invalid="ignore"):
-        return (ranks - inside * (inside - 1) / 2) / (inside * (len(places) - inside))
+        return (np.sum(doubled_ranks * members, axis=-1) - inside * (inside - 1)) / (2 * inside * (len(places) - inside))
 
 
 def mean_auc(indicators: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -176,6 +174,18 @@ def value_metrics(targets: np.ndarray, outputs: np.ndarray, half_widths: np.ndar
     return {name: np.squeeze([column[name] for column in columns]).tolist() for name in columns[0]}
 
 
+def line_tests(truth: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
+    """Returns the two-sided p-values of t-tests that the bias is 0, and that the slope is 1."""
+    from scipy.special import stdtr
+
+    count, errors, guessed = len(truth), truth - predicted, predicted - predicted.mean()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scatter, excess = errors - errors.mean(), guessed @ errors / (guessed @ guessed)
+        bias = errors.mean() / np.sqrt(scatter @ scatter / (count - 1) / count)
+        slope = excess / np.sqrt(np.sum((scatter - excess * guessed) ** 2) / (count - 2) / (guessed @ guessed))
+    return float(2 * stdtr(count - 1, -abs(bias))), float(2 * stdtr(count - 2, -abs(slope)))
+
+
 def _share(marks: np.ndarray) -> float:
     return float(marks.mean()) if marks.size else np.nan
 
@@ -204,10 +214,13 @@ def _critical(units: np.ndarray) -> float:
 
 
 def skill(labels: Labels, orders: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """Returns R² or the AUC (orders,) of outputs (examples, orders, outputs), each under its order of labels."""
+    """Returns R² or the AUC (orders,) of outputs (examples, orders, outputs), each under its order of labels.
+
+    Outputs with only one column of orders serve for all.
+    """
     statistics = []
-    for some in np.array_split(np.arange(len(orders)), -(-outputs.size // _BATCH_VALUES)):
-        truth, own = labels.filled[orders[some].T], outputs[:, some]
+    for some in np.array_split(np.arange(len(orders)), -(-labels.targets.size * len(orders) // _BATCH_VALUES)):
+        truth, own = labels.filled[orders[some].T], outputs if outputs.shape[1] == 1 else outputs[:, some]
         if labels.classes is not None:
             statistics.append(np.nan_to_num(mean_auc(truth, own), nan=0.5))
             continue

@@ -116,6 +116,26 @@ def screen(
     return Screening(place.distance, place.leverage, place.elevation, p_value, ~raised.any(axis=1), reason)
 
 
+def widened_for(calibration: Calibration, standards: Columns, known: Columns) -> Calibration:
+    """Raises each limit by what the standards of a new instrument add, after their correction."""
+    known = with_cells(known, calibration.repairs)
+    cross, squared_norms = cross_gram(standards, known)
+    coefficients = cross @ calibration.inverse_metric
+    place = projected_position(coefficients, cross, squared_norms)
+    further = np.sqrt(1 + np.mean(place.distance**2) / np.median(calibration.distance**2))
+    if profile := calibration.profile:
+        logs = residual_profile(_residuals(coefficients, standards, known))
+        centres = np.logaddexp(2 * profile.centres, 2 * logs.mean(axis=0)) / 2
+        profile = Profile(centres, np.maximum(profile.spreads, logs.std(axis=0, ddof=1)), profile.limit)
+    return calibration._replace(
+        axes=calibration.axes / np.sqrt(np.maximum(1, np.mean((cross @ calibration.axes) ** 2, axis=0))),
+        distance=calibration.distance * further,
+        elevation=np.arctan(np.tan(calibration.elevation) * further),
+        leverage=calibration.leverage * (1 + np.mean(place.leverage) / np.median(calibration.leverage)),
+        profile=profile,
+    )
+
+
 def _ranked(
     calibration: Calibration, new: Position, level: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

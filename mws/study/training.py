@@ -25,6 +25,7 @@ from mws.study.labels import Labels
 from mws.study.plan import Plan
 from mws.views.view import View
 
+BY_SIZE = "signatures by size"
 _SHARED_SIZE = 256  # up to here a compilation costs more than padding every fold to the whole study
 
 
@@ -34,7 +35,7 @@ class Trained(NamedTuple):
     ensemble: Ensemble
     held_out: Answers  # for the fold's other rows
     fitted: np.ndarray  # (train, outputs), in-sample
-    inner: np.ndarray  # (train, outputs), by the inner folds
+    inner: Answers  # for the training rows, by the inner folds
 
 
 class Padding(NamedTuple):
@@ -142,7 +143,9 @@ def _learn_view(
     """Returns the Gram matrix (fits, train, train) of each refit's own view, and the last one's metric."""
     assert member.learn_view is not None
     base = fold.metric(view).view
-    columns, weights = member.learn_view(view_inputs(fold, view, targets, masks))
+    columns, weights, by_size = member.learn_view(view_inputs(fold, view, targets, masks))
+    if by_size:
+        fold.own.get(BY_SIZE, lambda: by_size)  # the true labels come first, and permuted ones do not replace it
     needed = np.unique(columns)
     inputs = read_block(base.of(fold.transformed(view.transform)), needed)
     inputs = (inputs - inputs[fold.train].mean(axis=0)).T.copy()
@@ -181,7 +184,7 @@ def _assemble(fold: Fold, plan: Plan, parts: Sequence[tuple[Fitted, list[Metric]
         return np.concatenate(leaves, axis=-1)[..., order].astype(float)
 
     by_output = (
-        (f.target_mean, f.target_scale, f.intervals, f.outputs[:count], f.held_out[:count]) for f, _ in parts
+        (f.target_mean, f.target_scale, f.intervals, f.outputs[:count], Answers(f.held_out[:count], f.uncertainty[:count])) for f, _ in parts
     )
     mean, scale, intervals, outputs, inner = jax.tree.map(joined, *by_output)
     ensemble = Ensemble(
@@ -192,7 +195,7 @@ def _assemble(fold: Fold, plan: Plan, parts: Sequence[tuple[Fitted, list[Metric]
             np.array(votes),
         ),
         *(mean, scale, np.array(tried), fold.varying),
-        intervals and Intervals(intervals.gain, intervals.scores[:count], intervals.freedom),
+        intervals and intervals._replace(scores=intervals.scores[:count]),
         jax.tree.map(lambda leaf: np.asarray(leaf, float), parts[0][0].softmax),
     )
     return Trained(

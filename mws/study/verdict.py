@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mws.study.evaluation import Evaluation
+from mws.data.messages import listing
 from mws.study.permutation import SIGNIFICANCE, PermutationTest
-from mws.study.plan import Plan
+from mws.study.scores import Estimate, Metrics
 from mws.study.predictions import Scored
 
 METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy", "auc": "AUC"}
@@ -22,7 +22,9 @@ def score_sentences(scored: Scored, test: PermutationTest | None, adjective: str
     skilled, chance = has_skill(scored, test), scored.estimate(scored.constant_answer).value
     score = f"{METRIC_NAMES[scored.metric]} is {_with_interval(scored.score, *scored.interval)}"
     judged = f"{score}, where chance gives {chance:z.3f}"
-    if auc := scored.auc:
+    if (auc := scored.auc) and np.isnan(auc.value):
+        return [f"These examples are all of one class, so skill cannot be judged. The {score}."]
+    if auc:
         judged = f"AUC is {_with_interval(*auc)}, where chance gives 0.5"
     sentences = [
         f"{'The target can be predicted' if skilled else 'No skill was found'}: {adjective} {judged}."
@@ -46,24 +48,16 @@ def score_sentences(scored: Scored, test: PermutationTest | None, adjective: str
     return sentences + _by_group(scored) * skilled
 
 
-def verdict(evaluation: Evaluation, plan: Plan) -> list[str]:
-    sentences = score_sentences(evaluation, evaluation.permutation)
-    if has_skill(evaluation, evaluation.permutation):
-        sentences.append(_against_ridge(evaluation))
-    if (alone := evaluation.baselines.get("confounds")) is not None:
-        stayed = [name for name, rows in evaluation.uncorrected.items() if rows.mean() > 0.5]
-        removal = "The confounds were removed from the inputs in each fold."
-        if stayed:
-            removal = f"The held-out examples were not corrected for {', '.join(map(repr, stayed))}."
-        sentences.append(
-            f"{removal} The confounds alone have an {METRIC_NAMES[evaluation.metric]} of {alone:z.3f}."
-        )
-        if not plan.lineup.is_linear:
-            sentences.append(
-                "The nonlinear model that was asked for can recover them, so its score may be theirs. The "
-                "default model stays linear where there are confounds."
-            )
-    return sentences
+def about_confounds(alone: float, metric: str, uncorrected: dict[str, np.ndarray], is_linear: bool) -> list[str]:
+    """`alone` is the confounds' own score, and `uncorrected` marks the held-out examples that kept each one."""
+    removal = "The confounds were removed from the inputs in each fold."
+    if stayed := [name for name, rows in uncorrected.items() if rows.mean() > 0.5]:
+        removal = f"The held-out examples were not corrected for {listing(stayed)}."
+    warning = (
+        "The nonlinear model that was asked for can recover them, so its score may be theirs. The default model "
+        "stays linear where there are confounds."
+    )
+    return [f"{removal} The confounds alone have an {METRIC_NAMES[metric]} of {alone:z.3f}.", *[warning] * (not is_linear)]
 
 
 def _with_interval(value: float, low: float, high: float) -> str:
@@ -83,9 +77,19 @@ def _by_group(scored: Scored) -> list[str]:
     ]
 
 
-def _against_ridge(evaluation: Evaluation) -> str:
-    gain = evaluation.gain_over_ridge
-    difference = f"{METRIC_NAMES[evaluation.metric]} {gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
+def value_sentences(metrics: Metrics) -> list[str]:
+    """Says whether the predictions of one target are biased or too flat, and how often their intervals held."""
+    if not isinstance(metrics.get("bias_p"), float):
+        return []
+    return [
+        f"The bias is {metrics['bias']:+z.3g} (p = {metrics['bias_p']:.2g} against 0), and the slope "
+        f"{metrics['slope']:z.3g} (p = {metrics['slope_p']:.2g} against 1). The 90% intervals held "
+        f"{metrics['coverage_90']:.0%} of the references."
+    ]
+
+
+def against_ridge(gain: Estimate, metric: str) -> str:
+    difference = f"{METRIC_NAMES[metric]} {gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
     if gain.low > 0:
         return f"The model beats tuned ridge regression ({difference})."
     if gain.high < 0:

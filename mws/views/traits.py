@@ -16,7 +16,7 @@ _SAMPLED_ROWS, _SAMPLED_COLUMNS = 256, 2048
 class Traits(NamedTuple):
     """The facts by which views are chosen."""
 
-    inputs: int
+    inputs: int  # that vary; estimated from a sample where there are thousands
     skewed: bool  # within each example, as counts and intensities are
     curve: bool  # neighbouring inputs are alike, as in a spectrum
 
@@ -42,7 +42,7 @@ def find_traits(x: Columns, ordered: bool) -> Traits:
     sample = sampled_columns(x)
     sample = sample[:, np.ptp(sample, axis=0) > 0]
     varying = round(inputs * sample.shape[1] / len(range(0, inputs, -(-inputs // _SAMPLED_COLUMNS))))
-    if varying < 8:
+    if sample.shape[1] < 8:
         return Traits(varying, False, False)
     sample -= sample.mean(axis=1, keepdims=True)
     powers = sample * sample

@@ -9,7 +9,9 @@ import pytest
 
 import mws
 from mws.cli.main import COMMANDS
-from mws.settings import MEMBERS, METHODS, VIEWS
+from mws.committee import MEMBERS
+from mws.settings import METHODS
+from mws.views.view import VIEWS
 
 FIT = ["fit", "TABLE", "--target", "fat", "--out", "run"]
 PREDICT = ["predict", "MODEL", "TABLE", "--out", "new.csv"]

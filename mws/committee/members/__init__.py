@@ -1,6 +1,5 @@
 """The kinds of net that a committee can hold. Importing them imports no JAX."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from mws.committee.member import Member
@@ -33,8 +32,7 @@ def default_members(classes: bool = False, curves: bool = False) -> tuple[Member
     """
     bands = (BANDS.on(2),) * curves
     if classes:
-        gaussian = dataclasses.replace(SELECTIVE, settings=SELECTIVE.settings[1:])
-        return (LINEAR, WIDE, gaussian.on(2), ROUGH.on(4), LOCAL.on(2), *bands, NETWORK.on(1))
+        return (LINEAR, WIDE, SELECTIVE.on(2), ROUGH.on(4), LOCAL.on(2), *bands, NETWORK.on(1), REWEIGHTED.on(2))
     return (
         LINEAR,
         WIDE,

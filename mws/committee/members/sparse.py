@@ -38,14 +38,14 @@ def ridge_solution(gram: np.ndarray, targets: np.ndarray, mask: np.ndarray) -> n
 
 
 def _by_covariance(view: ViewInputs) -> InputWeights:
-    columns, relevances = strongest(covariances(view), STRONGEST)
+    columns, relevances, _ = strongest(covariances(view), STRONGEST)
     return InputWeights(columns, relevances**_COVARIANCE_POWER)
 
 
 def _by_ridge_weight(view: ViewInputs) -> InputWeights:
     first = np.array([ridge_solution(view.gram, view.targets, mask) for mask in view.masks])
     chosen = strongest(view.weight_sizes(first), STRONGEST)
-    for mask, columns, weights in zip(view.masks, *chosen, strict=True):
+    for mask, columns, weights in zip(view.masks, chosen.columns, chosen.weights, strict=True):
         inputs = view.read(columns)
         for _ in range(_ROUNDS - 1):
             coefficients = ridge_solution((inputs * weights) @ inputs.T, view.targets, mask)

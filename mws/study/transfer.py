@@ -1,0 +1,156 @@
+"""Moves a model to a new instrument, site or batch, from a few standards. No JAX."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mws.committee.intervals import LEVEL, student_quantile
+from mws.compute.blocks import read_block
+from mws.compute.lazy import column_means, some_columns
+from mws.compute.projection import back_project
+from mws.data.dataset import Dataset
+from mws.data.frames import index_of, is_frame
+from mws.data.messages import counted, listing
+from mws.data.tables.paths import row_numbers
+from mws.errors import InputError
+from mws.study.ensemble import Answers, Ensemble, half_widths, wider
+from mws.study.examples import checked_labels, model_labels
+from mws.study.intake import NewExamples
+from mws.study.labels import Labels
+from mws.study.predictor import Correction, Predictor
+from mws.study.screening import widened_for
+
+FEWEST_STANDARDS, _FEWEST_FOR_A_SLOPE = 3, 6
+_NONE, _OFFSET = "none", "mean difference"
+_CLEAR_GAIN = 0.85  # a correction must leave at most this much of a simpler one's error, or it may fit noise
+
+
+def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, confounds: Any) -> Predictor:
+    """Chooses the correction by leaving out each standard in turn, and recalibrates intervals and screening."""
+    if x_old is None and y is None and getattr(x_new, "y", None) is None:
+        raise InputError(
+            "A transfer needs the standards as the old instrument measured them, or their reference values. "
+            "Give --old or --target, or x_old= or y=."
+        )
+    new = model.intake.take(x_new, groups, confounds)
+    new = new._replace(x=(rows := read_block(new.x, slice(None))))
+    if len(rows) < FEWEST_STANDARDS:
+        raise InputError(
+            f"Too few standards: {counted(len(rows), 'example')}. Choosing a correction takes at least "
+            f"{FEWEST_STANDARDS}, and ten are better."
+        )
+    if x_old is None:
+        labels = model_labels(model, checked_labels(model, x_new, len(rows), y).y)
+        wanted, differences = labels.targets, _beyond_labels(model, rows, labels)
+    else:
+        old = read_block(model.intake.take(x_old).x, slice(None))
+        old = old[_pairing(x_new, x_old, len(rows), len(old))]
+        wanted = model.answers(new._replace(x=old)).outputs
+        differences = rows - old + (0 if model.intake.offset is None else model.intake.offset)
+
+    name, errors, correct = _choose(model, new, wanted, differences)
+    moved = correct(np.ones(len(rows), bool))
+    if moved.ensemble.intervals:
+        missed = np.sqrt(np.nanmean(errors[name] ** 2, axis=0)) * student_quantile(LEVEL, np.float64(len(rows) - 1))
+        moved = dataclasses.replace(moved, ensemble=_recalibrated(moved, new, missed, paired=x_old is not None))
+    if moved.calibration and differences is not None:
+        left_out = rows - (differences.sum(axis=0) - differences) / (len(rows) - 1)
+        known, kept = model.intake.known, model.kept_inputs
+        calibration = widened_for(moved.calibration, some_columns(left_out, kept), some_columns(known, kept))
+        moved = dataclasses.replace(moved, calibration=calibration)
+    before, after = (float(np.sqrt(np.nanmean(errors[key] ** 2))) for key in (_NONE, name))
+    offset = None if differences is None else differences.mean(axis=0)
+    record = Correction(name, len(rows), x_old is not None, before, after, offset, moved.prediction_offset)
+    return dataclasses.replace(moved, correction=record)
+
+
+def _choose(
+    model: Predictor, new: NewExamples, wanted: np.ndarray, differences: np.ndarray | None
+) -> tuple[str, dict[str, np.ndarray], Callable[[np.ndarray], Predictor]]:
+    """Returns the best correction's name, each one's left-out errors, and how to make it from some standards."""
+    plain, others = model.answers(new).outputs, ~np.eye(len(wanted), dtype=bool)
+
+    def shifted(rows: np.ndarray) -> Predictor:
+        assert differences is not None
+        offset = differences[rows].mean(axis=0)
+        return dataclasses.replace(model, correction=Correction(_OFFSET, 0, True, 0, 0, offset, offset))
+
+    def line(rows: np.ndarray, sloped: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the intercepts and slopes (outputs,) that bring the plain outputs to the wanted ones."""
+        ours = np.where(np.isnan(wanted), np.nan, plain)[rows]
+        centre, target = np.nanmean(ours, axis=0), np.nanmean(wanted[rows], axis=0)
+        spread = np.nansum((ours - centre) ** 2, axis=0)
+        slopes = np.nansum((ours - centre) * (wanted[rows] - target), axis=0) / np.where(spread > 0, spread, np.inf)
+        slopes = np.where(sloped & (slopes > 0), slopes, 1)
+        return target - slopes * centre, slopes
+
+    def lined(rows: np.ndarray, sloped: bool) -> Predictor:
+        (intercepts, slopes), ensemble = line(rows, sloped), model.ensemble
+        mean, scale = intercepts + slopes * ensemble.target_mean, slopes * ensemble.target_scale
+        return dataclasses.replace(model, ensemble=ensemble._replace(target_mean=mean, target_scale=scale))
+
+    makers: dict[str, Callable[[np.ndarray], Predictor]] = {_NONE: lambda _: model}
+    outputs = {_NONE: plain}
+    if differences is not None:
+        own = 0 if model.prediction_offset is None else model.prediction_offset  # `answers` takes that off
+        with contextlib.suppress(InputError):  # a logarithmic view cannot take inputs that became negative
+            outputs[_OFFSET] = model.answers(new._replace(x=new.x + own - others @ differences / (len(others) - 1))).outputs
+            makers[_OFFSET] = shifted
+    if model.classes is None and (~np.isnan(wanted)).sum(axis=0).min() >= FEWEST_STANDARDS:
+        for name, sloped in {"bias": False, "slope and bias": True}.items():
+            if len(others) >= _FEWEST_FOR_A_SLOPE or not sloped:
+                intercepts, slopes = np.array([line(rows, sloped) for rows in others]).swapaxes(0, 1)
+                outputs[name], makers[name] = intercepts + slopes * plain, functools.partial(lined, sloped=sloped)
+    errors, best = {name: values - wanted for name, values in outputs.items()}, _NONE
+    sizes = {name: np.sqrt(np.nanmean((values / model.ensemble.target_scale) ** 2)) for name, values in errors.items()}
+    for name in sizes:
+        best = name if sizes[name] < _CLEAR_GAIN * sizes[best] else best
+    return best, errors, makers[best]
+
+
+def _recalibrated(moved: Predictor, new: NewExamples, missed: np.ndarray, paired: bool) -> Ensemble:
+    """Scales the intervals so that the standards get the usual width, with what the transfer adds to it."""
+    ensemble = moved.ensemble
+    assert ensemble.intervals is not None
+    usual = half_widths(ensemble, Answers(missed[None], ensemble.intervals.typical[None]))[0]
+    # Against references the error already holds the model's own. Against the old instrument it does not.
+    needed = np.hypot(usual, missed) if paired else np.fmax(usual, missed)
+    return wider(ensemble, needed / np.median(half_widths(ensemble, moved.answers(new)), axis=0))
+
+
+def _beyond_labels(model: Predictor, rows: np.ndarray, labels: Labels) -> np.ndarray | None:
+    """Returns how each example (standards, inputs) differs from the training examples that have its label.
+
+    Matching the plain means would take a difference between the labels for one between the instruments.
+    """
+    if (training := model.training) is None or training.y is None:
+        return None
+    known = model_labels(model, training.y)
+    centre = known.filled.mean(axis=0)
+    mixtures = np.nan_to_num(labels.targets - centre) @ np.linalg.pinv(known.filled - centre, rcond=1e-8)
+    return rows - column_means(model.intake.known) - back_project(mixtures, model.intake.known)
+
+
+def _pairing(x_new: Any, x_old: Any, count: int, old_count: int) -> np.ndarray:
+    """Returns the old row of each new standard: by ID where both sides have IDs, and otherwise by order."""
+    new, old = (x.ids if isinstance(x, Dataset) else index_of(x) if is_frame(x) else None for x in (x_new, x_old))
+    named = not any(ids is None or np.array_equal(ids, row_numbers(len(ids))) for ids in (new, old))
+    if not named or np.array_equal(new, old):  # type: ignore[arg-type]
+        if count != old_count:
+            raise InputError(
+                f"The standards are unmatched: {count} on the new instrument and {old_count} on the old, and no "
+                "IDs pair them. Give the same standards in the same order, or name them in both."
+            )
+        return np.arange(count)
+    assert new is not None and old is not None
+    matches = new[:, None] == old
+    if (unmatched := new[matches.sum(axis=1) != 1]).size:
+        raise InputError(
+            f"The standards {listing(unmatched)} are unmatched: each needs exactly one example of the same ID "
+            f"on the old instrument, which has {listing(old)}. Correct the IDs, or name their column with --id."
+        )
+    return matches.argmax(axis=1)
