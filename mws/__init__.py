@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from mws.model import Model, load
     from mws.result import Result
     from mws.settings import Settings
-    from mws.validation import Validation
     from mws.space import SignalSpace, signal_space
+    from mws.validation import Validation
 
 __all__ = [
     "Dataset",

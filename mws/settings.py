@@ -43,10 +43,14 @@ class Settings:
     )
     permutations: int = _setting(1000, "The size of the permutation test; 0 skips it.")
     permute_full_model: bool = _setting(False, "Refit the whole model in each permutation, not tuned ridge.")
-    parts: Any = _setting(None, "Score each part alone: an atlas, a .gmt file of gene sets, or a number of bands.")
+    parts: Any = _setting(
+        None, "Score each part alone: an atlas, a .gmt file of gene sets, or a number of bands."
+    )
     part_names: Any = _setting(None, "A table of the atlas's numbers and names.")
     searchlight: float | None = _setting(None, "Score a sphere of this radius, in mm, around every voxel.")
-    searchlight_permutations: int = _setting(0, "Permutations for a map of p-values, corrected over all spheres.")
+    searchlight_permutations: int = _setting(
+        0, "Permutations for a map of p-values, corrected over all spheres."
+    )
     cluster_p: float = _setting(0.001, "The uncorrected p-value below which voxels form clusters.")
     seed: int = _setting(0, "Fixes the folds, the nets' starts and the permutations.")
 
@@ -58,9 +62,13 @@ class Settings:
                 f"--members makes up a committee, but --method is {self.method}. Drop one of them."
             )
         if self.keep and (self.members or self.views or self.method not in ("committee", "linear")):
-            raise InputError("--keep fits a linear net on the plain inputs. Drop --method, --members and --views.")
+            raise InputError(
+                "--keep fits a linear net on the plain inputs. Drop --method, --members and --views."
+            )
         if self.searchlight_permutations and not self.searchlight:
-            raise InputError("--searchlight-permutations needs a searchlight. Give its radius with --searchlight.")
+            raise InputError(
+                "--searchlight-permutations needs a searchlight. Give its radius with --searchlight."
+            )
         if self.part_names is not None and self.parts is None:
             raise InputError("--part-names names the regions of an atlas. Give the atlas with --parts.")
 
@@ -71,8 +79,15 @@ class Settings:
 
     def as_plain(self) -> dict[str, Any]:
         """Returns the settings as JSON values, in which a user's own member is only its name."""
-        given = {name: value if isinstance(value, str | int | None) else str(value)[:200] for name, value in (("parts", self.parts), ("part_names", self.part_names))}
-        return vars(self) | given | {"members": tuple(getattr(member, "name", member) for member in self.members)}
+        given = {
+            name: value if isinstance(value, str | int | None) else str(value)[:200]
+            for name, value in (("parts", self.parts), ("part_names", self.part_names))
+        }
+        return (
+            vars(self)
+            | given
+            | {"members": tuple(getattr(member, "name", member) for member in self.members)}
+        )
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
@@ -81,7 +96,10 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         return value
     if field.type in (int | None, float | None):
         whole = field.type == int | None
-        if not isinstance(value, numbers.Integral if whole else numbers.Real) or not 0 < float(value) < math.inf:
+        if (
+            not isinstance(value, numbers.Integral if whole else numbers.Real)
+            or not 0 < float(value) < math.inf
+        ):
             raise InputError(f"{flag} is {value!r}. Give a {'whole ' * whole}number above zero.")
         return int(value) if whole else float(value)
     if field.type is int:

@@ -21,8 +21,12 @@ def define_reading(values: flags.FlagValues) -> None:
 
 
 def define_screening(values: flags.FlagValues) -> None:
-    flags.DEFINE_float("level", 0.05, "How often screening may reject an ordinary example.", flag_values=values)
-    flags.DEFINE_bool("impute", False, "Estimate absent and empty inputs from the others.", flag_values=values)
+    flags.DEFINE_float(
+        "level", 0.05, "How often screening may reject an ordinary example.", flag_values=values
+    )
+    flags.DEFINE_bool(
+        "impute", False, "Estimate absent and empty inputs from the others.", flag_values=values
+    )
 
 
 def read_model(paths: list[str]) -> "Model":
@@ -49,7 +53,9 @@ def read_examples(
     def read(options: dict[str, Any]) -> "Dataset":
         if to_learn:
             return read_new(paths, model.layout, impute=impute, **options)
-        return model.intake.in_any_layout(lambda layout, gaps: read_new(paths, layout, impute=gaps, **options), impute)
+        return model.intake.in_any_layout(
+            lambda layout, gaps: read_new(paths, layout, impute=gaps, **options), impute
+        )
 
     if groups and (to_learn or model.cleaning.center_groups):
         options = groups | options

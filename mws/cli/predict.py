@@ -60,7 +60,9 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
         outcome = f"{(~columns['accepted']).sum()} rejected"
     if new.estimates:
         columns["estimated_inputs"] = counts = new.estimated
-        outcome += f"; {counted(counts.sum(), 'missing value')} estimated, up to {counts.max():,} in one example"
+        outcome += (
+            f"; {counted(counts.sum(), 'missing value')} estimated, up to {counts.max():,} in one example"
+        )
     with replacing(out) as temporary:
         write_table(temporary, columns)
         if values.residuals and not columns["accepted"].all():
@@ -75,7 +77,10 @@ def run(values: flags.FlagValues, paths: list[str]) -> None:
     print(*data.notes, f"Wrote {counted(len(data.ids), 'prediction')} to {out}; {outcome}.", sep="\n")
     if data.y is not None:
         try:
-            print(model.validate(data, impute=values.impute, permutations=0).verdict[0], "mws validate tells more.")
+            print(
+                model.validate(data, impute=values.impute, permutations=0).verdict[0],
+                "mws validate tells more.",
+            )
         except InputError as error:
             print(f"The predictions were not scored. {error}")
 

@@ -13,7 +13,9 @@ USAGE = "MODEL TABLE... --out FOLDER [FLAGS]"
 
 def define(values: flags.FlagValues) -> None:
     define_output(values, "Give the folder for the summary, the predictions and the report.")
-    flags.DEFINE_integer("permutations", 1000, "The size of the permutation test; 0 skips it.", 0, flag_values=values)
+    flags.DEFINE_integer(
+        "permutations", 1000, "The size of the permutation test; 0 skips it.", 0, flag_values=values
+    )
     define_screening(values)
     define_reading(values)
 

@@ -242,9 +242,13 @@ def _held_out(gram: jax.Array, targets: jax.Array, folds: jax.Array, decays: jax
         volume = 2 * jnp.log(factor.diagonal()).sum() - jnp.log1p(decay)
         volume += map_each(lambda block: jnp.linalg.slogdet(block)[1], blocks)
         misfit = jnp.maximum(misfit.reshape(-1, sets, outputs).sum(axis=2), jnp.finfo(gram.dtype).tiny)
-        return residuals, (size - 1 - jnp.sum(folds < size, axis=1))[:, None] * jnp.log(misfit) + volume[:, None]
+        return residuals, (size - 1 - jnp.sum(folds < size, axis=1))[:, None] * jnp.log(misfit) + volume[
+            :, None
+        ]
 
-    def better(best: tuple[jax.Array, jax.Array], decay: jax.Array) -> tuple[tuple[jax.Array, jax.Array], None]:
+    def better(
+        best: tuple[jax.Array, jax.Array], decay: jax.Array
+    ) -> tuple[tuple[jax.Array, jax.Array], None]:
         residuals, loss = fit(decay)
         wins = jnp.repeat(loss < best[1], outputs, axis=1)[:, None]
         return (jnp.where(wins, residuals, best[0]), jnp.fmin(loss, best[1])), None

@@ -24,7 +24,10 @@ def write_tables(result: Analysis, folder: Path) -> None:
     """Writes equation.csv, signature.csv and parts.csv, where the run has them."""
     if found := equation(result.model, result.maps["sensitivity"].values):
         heading = "term" + "_" * ("term" in found.columns)
-        write_table(folder / "equation.csv", {heading: found.terms, **dict(zip(found.columns, found.coefficients.T, strict=True))})
+        write_table(
+            folder / "equation.csv",
+            {heading: found.terms, **dict(zip(found.columns, found.coefficients.T, strict=True))},
+        )
     if result.model.kept_inputs is not None:
         write_table(folder / "signature.csv", signature_columns(result))
     if result.part_scores:
@@ -46,7 +49,11 @@ def part_columns(result: Analysis) -> dict[str, Any]:
     found = result.part_scores
     assert found is not None
     parts, p_values = found.parts, found.corrected_p
-    columns: dict[str, Any] = {"part": parts.numbers, "name": parts.names, "inputs": list(map(len, parts.columns))}
+    columns: dict[str, Any] = {
+        "part": parts.numbers,
+        "name": parts.names,
+        "inputs": list(map(len, parts.columns)),
+    }
     columns |= dict(zip(("score", "low", "high"), np.transpose(found.alone), strict=True))
     if result.auc:
         columns["auc"] = found.statistic
@@ -85,12 +92,18 @@ def _signature(result: Analysis) -> Panels:
     columns = signature_columns(result)
     rows = [
         [clipped(name), signed(weight), f"{share:.0%}"]
-        for name, weight, share in zip(columns["input"], columns["weight"], columns["kept_share"], strict=True)
+        for name, weight, share in zip(
+            columns["input"], columns["weight"], columns["kept_share"], strict=True
+        )
     ]
-    stability = "An input that few folds kept has stand-ins that do about as well. signature.csv has them all."
+    stability = (
+        "An input that few folds kept has stand-ins that do about as well. signature.csv has them all."
+    )
     return {
         "sizes": Chart("Score by the number of inputs", caption, x, y, marks),
-        "signature": Table("The kept inputs", stability, ["Input", "Weight", "Folds that kept it"], rows[: 2 * _MOST_SHOWN]),
+        "signature": Table(
+            "The kept inputs", stability, ["Input", "Weight", "Folds that kept it"], rows[: 2 * _MOST_SHOWN]
+        ),
     }
 
 
@@ -101,27 +114,42 @@ def _parts(result: Analysis, maps: MapCharts) -> Panels:
     best = np.argsort([-estimate.value for estimate in found.alone], kind="stable")[:_MOST_SHOWN]
     caption = f"The best {len(best)} of {len(names):,} parts, by ridge regression on the study's folds, with 95% intervals."
     estimates = [("all inputs", *found.whole), *((names[part], *found.alone[part]) for part in best)]
-    panels: Panels = {"parts": interval_chart("Parts by themselves", caption, f"held-out {metric}", estimates)}
+    panels: Panels = {
+        "parts": interval_chart("Parts by themselves", caption, f"held-out {metric}", estimates)
+    }
 
     def spelled(estimate: Any) -> str:
         return f"{signed(estimate.value, '.2f')} ({signed(estimate.low, '.2f')} to {signed(estimate.high, '.2f')})"
 
     rows = [
         [
-            *(clipped(names[part]), f"{len(found.parts.columns[part]):,}", signed(found.statistic[part], ".3f")),
+            *(
+                clipped(names[part]),
+                f"{len(found.parts.columns[part]):,}",
+                signed(found.statistic[part], ".3f"),
+            ),
             "–" if p_values is None else p_text(p_values[part]),
             *(spelled(found.behind_best[part]), spelled(found.loss_without[part])),
         ]
         for part in best
     ]
-    header = ["Part", "Inputs", "AUC" if result.auc else "R²", "Corrected p", "Behind the best", "Loss without it"]
+    header = [
+        "Part",
+        "Inputs",
+        "AUC" if result.auc else "R²",
+        "Corrected p",
+        "Behind the best",
+        "Loss without it",
+    ]
     caption = (
         f"The last two are paired differences of {metric}, with 95% intervals. A part can predict well and cost "
         "nothing to lose, if others carry the same signal. The best was picked afterwards, so its lead is overstated."
     )
     panels["part_table"] = Table("The best parts", caption, header, rows, wide=True)
     if "parts" in result.maps:
-        panels["part_map"] = maps.map_panel("Each part's score", f"Held-out {metric}.", result.part_values(np.nan))
+        panels["part_map"] = maps.map_panel(
+            "Each part's score", f"Held-out {metric}.", result.part_values(np.nan)
+        )
     return panels
 
 
@@ -133,7 +161,9 @@ def _searchlight(result: Analysis, maps: MapCharts) -> Panels:
         f"Held-out {metric} of ridge regression on the voxels within {result.settings.searchlight:g} mm of each, "
         f"where it is above chance ({signed(chance, '.2f')}). The best is {signed(found.score.max(), '.2f')}."
     )
-    panels: Panels = {"searchlight": maps.map_panel("Spheres", caption, np.where(found.score > chance, found.score, np.nan))}
+    panels: Panels = {
+        "searchlight": maps.map_panel("Spheres", caption, np.where(found.score > chance, found.score, np.nan))
+    }
     if found.corrected_p is not None:
         significant = found.corrected_p <= SIGNIFICANCE
         count = f"{significant.sum():,} spheres have p ≤ 0.05, corrected over all of them."

@@ -13,8 +13,8 @@ from mws.report.labels import listed_targets, p_text, signed
 from mws.report.map_charts import MapCharts
 from mws.report.map_files import map_writers
 from mws.report.model_charts import committee_panels, elevation_panels, variance_panels
-from mws.report.parts import part_sections, write_tables
 from mws.report.page import Page, Tile, score_tiles
+from mws.report.parts import part_sections, write_tables
 from mws.report.score_charts import MOST_OUTPUTS, interval_chart, score_panels
 from mws.report.summary import score_rows, summarise
 from mws.storage.schema import save

@@ -197,7 +197,12 @@ def _by_group(scored: Scored) -> Panels:
     caption = "Each group's examples, scored by themselves."
     caption += " R² is about the group's own mean." * (scored.labels.classes is None)
     return {
-        "groups": summary_table("By group", caption, scored.metric, {row["group"]: {key: row[key] for key in row if key != "group"} for row in groups})
+        "groups": summary_table(
+            "By group",
+            caption,
+            scored.metric,
+            {row["group"]: {key: row[key] for key in row if key != "group"} for row in groups},
+        )
     }
 
 

@@ -1,6 +1,5 @@
 """The scores that a run and a validation both report, as JSON values and as lines for a terminal."""
 
-import importlib.metadata
 import platform
 import textwrap
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """A run's results as JSON values, and as lines for a terminal."""
 
-import importlib.metadata
-import platform
 import textwrap
 from collections.abc import Iterable
 from typing import Any
@@ -9,16 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from mws._version import __version__
 from mws.data.summary import describe
 from mws.report.labels import clipped, format_findings
 from mws.report.score_summary import format_scores, summarise_scores
 from mws.study.analysis import Analysis
-from mws.study.permutation import PermutationTest
 from mws.study.plan import describe_plan
-from mws.study.predictions import Scored
-from mws.study.verdict import BASELINE_NAMES, METRIC_NAMES
-
+from mws.study.verdict import BASELINE_NAMES
 
 
 def summarise(result: Analysis) -> dict[str, Any]:
@@ -62,7 +56,14 @@ def score_rows(result: Analysis) -> list[tuple[str, float, float, float]]:
     """Returns the name, score and 95% interval of the model and of each baseline."""
     intervals = result.baseline_intervals
     others = [(BASELINE_NAMES[name], score, *intervals[name]) for name, score in result.baselines.items()]
-    return [(f"mws, {keep} inputs" if (keep := result.settings.keep) else f"mws {result.settings.method}", result.score, *result.interval), *others]
+    return [
+        (
+            f"mws, {keep} inputs" if (keep := result.settings.keep) else f"mws {result.settings.method}",
+            result.score,
+            *result.interval,
+        ),
+        *others,
+    ]
 
 
 def format_result(result: Analysis, said: Iterable[str] = ()) -> str:
@@ -81,14 +82,15 @@ def format_result(result: Analysis, said: Iterable[str] = ()) -> str:
     )
 
 
-
-
 def _best_parts(result: Analysis) -> list[str]:
     lines = []
     if found := result.part_scores:
         best = np.argsort([-estimate.value for estimate in found.alone], kind="stable")[:3]
         lines += found.parts.notes
-        lines.append("Best parts: " + "; ".join(f"{clipped(found.parts.names[k])} {found.alone[k].value:z.3f}" for k in best))
+        lines.append(
+            "Best parts: "
+            + "; ".join(f"{clipped(found.parts.names[k])} {found.alone[k].value:z.3f}" for k in best)
+        )
     if result.searchlight:
         lines.append(f"Best sphere: {result.searchlight.score.max():z.3f}")
     return lines

@@ -74,7 +74,11 @@ def page_of(checked: Checked) -> Page:
         summary=summary,
         tiles=tiles,
         sections=[Section("How well it predicts", panels)],
-        read=[["Model", repr(model)], ["Training", trained_on], ["Scored", counted(summary["examples"], "example")]],
+        read=[
+            ["Model", repr(model)],
+            ["Training", trained_on],
+            ["Scored", counted(summary["examples"], "example")],
+        ],
         methods="validation_methods.html",
         context={"checked": checked},
     )
@@ -87,6 +91,8 @@ def write_validation(checked: Checked, folder: Path, overwrite: bool, inputs: tu
         columns = scored_columns(checked, checked.model, checked.data)
         if checked.known.any():
             columns["known_group"] = checked.known
-        write_table(new / "predictions.csv", columns | (checked.screening._asdict() if checked.screening else {}))
+        write_table(
+            new / "predictions.csv", columns | (checked.screening._asdict() if checked.screening else {})
+        )
         (new / "predictions.csv").chmod(PRIVATE)
         write_summary(new, page.summary)

@@ -19,7 +19,14 @@ def from_format_1(tree: Any) -> dict[str, Any]:
         "kept_inputs": None,
         "correction": None,
         "committee": _committee(model["committee"]),
-        "cleaning": cleaning | {"thinned_to": None, "shares": False, "estimates": None, "slopes": slopes, "regressors": regressors},
+        "cleaning": cleaning
+        | {
+            "thinned_to": None,
+            "shares": False,
+            "estimates": None,
+            "slopes": slopes,
+            "regressors": regressors,
+        },
         "screening": calibration and calibration | {"repairs": None, "profile": None, "target_range": None},
     }
 
@@ -54,7 +61,8 @@ def _committee(old: dict[str, Any]) -> dict[str, Any]:
     intervals = {
         "gain": np.zeros(outputs),
         "scores": old["errors"] / old["target_scale"],
-        "freedom": np.full(outputs, count), "typical": np.zeros(outputs),
+        "freedom": np.full(outputs, count),
+        "typical": np.zeros(outputs),
     }
     is_classification = old["temperature"] is not None
     return old | {

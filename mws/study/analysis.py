@@ -20,9 +20,9 @@ from mws.study.examples import take_examples
 from mws.study.fitting import FinalFit, computing
 from mws.study.fold import Fold, make_fold
 from mws.study.gradients import by_inputs, sensitivity
+from mws.study.parts import PartScores, Searchlight, score_parts, searchlight
 from mws.study.permutation import SIGNIFICANCE
 from mws.study.plan import Plan, make_plan, plan_folds
-from mws.study.parts import PartScores, Searchlight, score_parts, searchlight
 from mws.study.predictions import fields_of
 from mws.study.predictor import Predictor
 
@@ -69,7 +69,9 @@ class Analysis(Evaluation):
         if self.has_skill:
             sentences.append(verdict.against_ridge(self.gain_over_ridge, self.metric))
         if (alone := self.baselines.get("confounds")) is not None:
-            sentences += verdict.about_confounds(alone, self.metric, self.uncorrected, self.plan.lineup.is_linear)
+            sentences += verdict.about_confounds(
+                alone, self.metric, self.uncorrected, self.plan.lineup.is_linear
+            )
         return sentences
 
     @property
@@ -137,7 +139,9 @@ class Analysis(Evaluation):
         if spheres := self.searchlight:
             found["searchlight"] = Map(spheres.score[None], [self.metric])
             if spheres.corrected_p is not None:
-                found["searchlight_corrected_p"] = Map(spheres.corrected_p[None], [self.metric], background=1.0)
+                found["searchlight_corrected_p"] = Map(
+                    spheres.corrected_p[None], [self.metric], background=1.0
+                )
         if self.settings.method == "bottleneck":
             found["basis"] = self._basis_images()
         return found
@@ -193,7 +197,9 @@ def analyse(data: Dataset, plan: Plan, settings: Settings, progress: bool = Fals
 def _score_without(rows: np.ndarray, data: Dataset, plan: Plan, settings: Settings) -> float | None:
     """Evaluates the study again without some examples, if enough are left."""
     rest = take_examples(data, np.delete(np.arange(len(data.ids)), rows))
-    settings = dataclasses.replace(settings, task=plan.labels.task, permutations=0, parts=None, part_names=None)
+    settings = dataclasses.replace(
+        settings, task=plan.labels.task, permutations=0, parts=None, part_names=None
+    )
     try:
         plan = make_plan(rest, settings)
         whole = make_fold(rest, plan, np.arange(len(rest.ids)))[0]

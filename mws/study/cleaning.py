@@ -34,7 +34,9 @@ class Cleaning(NamedTuple):
         return self.fill is not None or self.slopes is not None
 
 
-def fit_filling(data: Dataset, train: np.ndarray, fixed: Cleaning, units: np.ndarray | None = None) -> Cleaning:
+def fit_filling(
+    data: Dataset, train: np.ndarray, fixed: Cleaning, units: np.ndarray | None = None
+) -> Cleaning:
     """Learns to fill gaps from the rows `train`: with their means, or given the `units`, through the signal space."""
     if not data.impute:
         return fixed
@@ -77,7 +79,9 @@ def measure(cleaning: Cleaning, x: Columns) -> Columns:
         totals = depth.totals(x)
         x = transformed(x, lambda block, _: np.divide(block, totals, block))
     if cleaning.fill is not None:
-        x = transformed(with_cells(x, cleaning.estimates), lambda block, columns: _filled(cleaning, block, columns))
+        x = transformed(
+            with_cells(x, cleaning.estimates), lambda block, columns: _filled(cleaning, block, columns)
+        )
     return held_if_small(x)
 
 
@@ -101,7 +105,9 @@ def cleaning_function(
 ) -> Callable[[Array], Array]:
     """Returns the steps as a function that JAX can trace, for examples with these groups and confounds."""
     if cleaning.thinned_to is not None:
-        raise InputError("This model thins counts at random, which JAX cannot trace. Fit it with the default members.")
+        raise InputError(
+            "This model thins counts at random, which JAX cannot trace. Fit it with the default members."
+        )
     _require_groups(cleaning, groups)
     shift = np.zeros((1, 1)) if offset is None else offset[None]
     if cleaning.regressors:

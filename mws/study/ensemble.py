@@ -90,7 +90,9 @@ def wider(ensemble: Ensemble, factors: np.ndarray) -> Ensemble:
     """Returns the ensemble with each output's intervals scaled by its factor."""
     assert ensemble.intervals is not None
     factors = np.where(np.isfinite(factors) & (factors > 0), factors, 1)
-    return ensemble._replace(intervals=ensemble.intervals._replace(scores=ensemble.intervals.scores * factors))
+    return ensemble._replace(
+        intervals=ensemble.intervals._replace(scores=ensemble.intervals.scores * factors)
+    )
 
 
 def balanced_choice(ensemble: Ensemble, probabilities: np.ndarray) -> np.ndarray:

@@ -9,7 +9,6 @@ import numpy as np
 
 from mws.committee.members.signature import ridge_weights
 from mws.compute.blocks import read_block
-from mws.study.ensemble import kept_inputs
 from mws.compute.devices import devices_for, divide
 from mws.data.dataset import Dataset
 from mws.settings import Settings
@@ -17,6 +16,7 @@ from mws.study import scores
 from mws.study.baselines import Baselines
 from mws.study.cleaning import Cleaning
 from mws.study.confounds import regressor_values, uncorrected
+from mws.study.ensemble import kept_inputs
 from mws.study.fold import Fold, make_fold, standardise_together
 from mws.study.labels import Labels
 from mws.study.permutation import PermutationTest, permuted_orders
@@ -76,7 +76,9 @@ class Evaluation(Scored):
         if not self.signatures:
             return {}
         own = {len(self.signatures.kept[0]): self.held_out.values}
-        return {size: self.estimate(outputs) for size, outputs in sorted((self.signatures.outputs | own).items())}
+        return {
+            size: self.estimate(outputs) for size, outputs in sorted((self.signatures.outputs | own).items())
+        }
 
     @property
     def _baselines(self) -> dict[str, scores.Estimate]:
@@ -130,7 +132,9 @@ class CrossValidation:
         results = divide(lambda task: task(), tasks, self.devices, "Outer folds" if progress else None)
         positions = np.argsort(np.argsort(self.folds, kind="stable"))
         parts, kept = zip(*(pair for batch in results[len(first) :] for pair in batch), strict=True)
-        sizes = set.intersection(*(set(part.by_size) for part in parts))  # folds may differ in the inputs that vary
+        sizes = set.intersection(
+            *(set(part.by_size) for part in parts)
+        )  # folds may differ in the inputs that vary
         parts = tuple(part._replace(by_size={size: part.by_size[size] for size in sizes}) for part in parts)
         tested = jax.tree.map(lambda *leaves: np.concatenate(leaves)[positions], *parts)
         evaluation = Evaluation(
@@ -163,13 +167,23 @@ class CrossValidation:
             confounds = {name: values[fold.test] for name, values in self.data.confounds.items()}
             missed = dict.fromkeys(confounds, np.zeros(len(fold.test), bool))
             missed |= uncorrected(cleaning.regressors, confounds)
-            by_size, kept = (self._by_size(fold), kept_inputs(own.ensemble)) if self.settings.keep else ({}, None)
-            results.append((_Tested(Predictions.of(own.ensemble, own.held_out), outputs, permuted, missed, by_size), kept))
+            by_size, kept = (
+                (self._by_size(fold), kept_inputs(own.ensemble)) if self.settings.keep else ({}, None)
+            )
+            results.append(
+                (
+                    _Tested(Predictions.of(own.ensemble, own.held_out), outputs, permuted, missed, by_size),
+                    kept,
+                )
+            )
         return results
 
     def _by_size(self, fold: Fold) -> dict[int, np.ndarray]:
         """Returns the held-out outputs of the signatures of other sizes that the fold's training rows chose."""
-        x, targets = fold.metric(_BASELINE_VIEWS[0]).view.of(fold.transformed("raw")), self.plan.labels.targets[fold.train]
+        x, targets = (
+            fold.metric(_BASELINE_VIEWS[0]).view.of(fold.transformed("raw")),
+            self.plan.labels.targets[fold.train],
+        )
         outputs = {}
         for size, columns in fold.own.get(BY_SIZE, dict).items():
             inputs = read_block(x, columns)

@@ -31,7 +31,9 @@ def take_examples(data: Dataset, rows: np.ndarray) -> Dataset:
     )
 
 
-def checked_labels(model: Predictor, x: Any, count: int, y: Any, groups: Any = None, confounds: Any = None) -> Dataset:
+def checked_labels(
+    model: Predictor, x: Any, count: int, y: Any, groups: Any = None, confounds: Any = None
+) -> Dataset:
     """Returns the IDs and checked labels of `count` new examples `x`, with several targets in the model's order."""
     names: tuple[str, ...] = ()
     if isinstance(x, Dataset):
@@ -75,7 +77,9 @@ def joined(model: Predictor, x: Any, y: Any = None, groups: Any = None, confound
     rows = align(x, model.layout, impute=old.impute)
     new, known = checked_labels(model, x, len(rows), y, groups, confounds), np.asarray(old.x)
     if model.intake.offset is not None and not model.cleaning.shares:
-        known = known + model.intake.offset  # as the instrument that the model was moved to would measure them
+        known = (
+            known + model.intake.offset
+        )  # as the instrument that the model was moved to would measure them
     assert old.y is not None and new.y is not None
     limits.check_shape(len(old.ids) + len(new.ids))
     if (old.groups is None) != (new.groups is None):

@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import scipy.linalg  # noqa: F401 (jaxlib calls its BLAS, whose threads can be limited only once it is loaded)
 
-from mws.compute.blocks import read_block
 from mws.committee.intervals import LEVEL, student_quantile
-from mws.study.ensemble import half_widths, kept_inputs, wider
-from mws.study.examples import joined
-from mws.study.wild_cells import find_wild_cells
+from mws.compute.blocks import read_block
 from mws.compute.devices import computing_on, devices_for, with_all_processes
 from mws.compute.lazy import column_means
 from mws.compute.workers import blas_threads_for, with_progress
 from mws.data.dataset import Dataset
 from mws.settings import Settings
 from mws.study.cleaning import measure
+from mws.study.ensemble import half_widths, kept_inputs, wider
+from mws.study.examples import joined
 from mws.study.fold import Fold, make_fold
 from mws.study.plan import Plan, make_plan
 from mws.study.predictor import Predictor
 from mws.study.screening_limits import calibrate
 from mws.study.training import Padding, Trained, train
+from mws.study.wild_cells import find_wild_cells
 
 _SURPRISING = 1.5  # half-widths of the 90% interval, which 1% of ordinary errors exceed
 
@@ -57,7 +57,9 @@ def update_model(model: Predictor, x: Any, y: Any, groups: Any, confounds: Any) 
     targets = np.reshape(np.asarray(data.y, float), (len(data.ids), -1))[known:]
     with warnings.catch_warnings(action="ignore"):  # a new level of a confound is no slip here
         before = model.answers(new)
-    strange = (np.abs(before.outputs - targets) > _SURPRISING * half_widths(model.ensemble, before)).any(axis=1)
+    strange = (np.abs(before.outputs - targets) > _SURPRISING * half_widths(model.ensemble, before)).any(
+        axis=1
+    )
     if model.calibration:
         strange |= ~model.screened(new, 0.05, before.outputs).accepted
     if strange.sum() < max(2, added / 2):

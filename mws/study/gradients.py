@@ -93,7 +93,9 @@ def as_jax(model: Predictor, groups: Any, confounds: Any) -> Callable[[Any], jax
         known = labels_for(
             None, len(columns[0] if groups is None else groups), groups=groups, confounds=confounds
         )
-    clean = cleaning_function(model.cleaning, model.prediction_offset, known and known.groups, known.confounds if known else {})
+    clean = cleaning_function(
+        model.cleaning, model.prediction_offset, known and known.groups, known.confounds if known else {}
+    )
     layers = []
     for voter, weights in ensemble.blended:
         if model.weights:

@@ -53,7 +53,11 @@ def estimate_new(new: np.ndarray, known: Columns, errors: int = 0) -> Iterator[E
         present = gram - lacking @ lacking.T
         ridge = decay or _best_decay(present, lacking)
         inverse = inverse_metric(present, ridge)
-        missed = (inverse[:: -(-len(gram) // errors)] / inverse.diagonal()[:: -(-len(gram) // errors), None]) if errors else inverse[:0]
+        missed = (
+            (inverse[:: -(-len(gram) // errors)] / inverse.diagonal()[:: -(-len(gram) // errors), None])
+            if errors
+            else inverse[:0]
+        )
         values = means[columns] + spreads[columns] * (cross[own] @ inverse @ lacking)
         yield Estimate(rows[own], columns, values, spreads[columns] * (missed @ lacking))
 
@@ -65,7 +69,14 @@ def _best_decay(gram: np.ndarray, targets: np.ndarray) -> float:
     projected = vectors.T @ targets[:, :: -(-targets.shape[1] // _JUDGED_COLUMNS)]
     decays = _DECAYS * (values.mean() or 1)
     errors = [
-        np.sum(((weighted := vectors / (values + decay)) @ projected / np.sum(weighted * vectors, 1, keepdims=True)) ** 2)
+        np.sum(
+            (
+                (weighted := vectors / (values + decay))
+                @ projected
+                / np.sum(weighted * vectors, 1, keepdims=True)
+            )
+            ** 2
+        )
         for decay in decays
     ]
     return float(decays[np.argmin(errors)])
@@ -80,9 +91,15 @@ def estimate_training(x: np.ndarray, units: np.ndarray) -> Cells:
     if not rows.size:
         return nothing
     means, spreads = np.nanmean(x[:, usable], axis=0), np.nanstd(x[:, usable], axis=0)
-    scaled, gaps = np.nan_to_num((x[:, usable] - means) / np.where(spreads > 0, spreads, np.inf)), gaps[:, usable]
+    scaled, gaps = (
+        np.nan_to_num((x[:, usable] - means) / np.where(spreads > 0, spreads, np.inf)),
+        gaps[:, usable],
+    )
     hidden = ~gaps & (np.random.default_rng(0).random(gaps.shape) < _HIDDEN)
-    errors = [np.sum((_filled(scaled, gaps | hidden, units, decay) - scaled)[hidden] ** 2) for decay in _TRAINING_DECAYS]
+    errors = [
+        np.sum((_filled(scaled, gaps | hidden, units, decay) - scaled)[hidden] ** 2)
+        for decay in _TRAINING_DECAYS
+    ]
     if not min(errors) < np.sum(scaled[hidden] ** 2):
         return nothing
     filled = _filled(scaled, gaps, units, _TRAINING_DECAYS[np.argmin(errors)])

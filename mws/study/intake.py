@@ -79,18 +79,25 @@ class Intake:
             try:
                 return read(self.layouts[1], impute)
             except InputError:
-                remedy = f"Or give the signature's {self.layouts[1].size - 1} inputs, and last a column {TOTAL!r}."
+                remedy = (
+                    f"Or give the signature's {self.layouts[1].size - 1} inputs, and last a column {TOTAL!r}."
+                )
                 raise InputError(f"{error} {remedy}") from None
 
     def take(self, x: Any, groups: Any = None, confounds: Any = None, impute: bool = False) -> NewExamples:
         rows = self._aligned(x, impute or self.cleaning.fill is not None)
-        labels, steps = labels_for(x, len(rows), groups=groups, confounds=confounds), self.cleaning._replace(estimates=None)
+        labels, steps = (
+            labels_for(x, len(rows), groups=groups, confounds=confounds),
+            self.cleaning._replace(estimates=None),
+        )
         gappy = (impute or steps.fill is not None) and np.isnan(rows).any()
         if not gappy or not (impute or self.cleaning.estimates is not None):
             return NewExamples(measure(steps, rows), labels.groups, labels.confounds)
         measured = read_block(measure(steps._replace(fill=None), rows), slice(None))
         estimates = self._estimate(measured)
-        return NewExamples(measure(Cleaning(fill=steps.fill), measured), labels.groups, labels.confounds, estimates)
+        return NewExamples(
+            measure(Cleaning(fill=steps.fill), measured), labels.groups, labels.confounds, estimates
+        )
 
     def _aligned(self, x: Any, impute: bool) -> np.ndarray:
         if self.kept is None:
@@ -102,13 +109,17 @@ class Intake:
             return rows
         whole = spread(rows[:, : len(self.kept)], self.kept, self.layout.size)
         if self.cleaning.shares:  # any other input can hold the rest of the total, since the model reads none
-            whole[:, np.setdiff1d(np.arange(len(self.kept) + 1), self.kept)[0]] = rows[:, -1] - np.nansum(rows[:, :-1], 1)
+            whole[:, np.setdiff1d(np.arange(len(self.kept) + 1), self.kept)[0]] = rows[:, -1] - np.nansum(
+                rows[:, :-1], 1
+            )
         return whole
 
     def _estimate(self, measured: np.ndarray) -> tuple[Estimate, ...]:
         """Fills the gaps in place."""
         if self.training is None:
-            raise InputError("This model holds weights alone, so it cannot estimate inputs. Fit it without --screen=false.")
+            raise InputError(
+                "This model holds weights alone, so it cannot estimate inputs. Fit it without --screen=false."
+            )
         inputs = np.arange(self.layout.size) if self.kept is None else self.kept
         known, new = some_columns(self.known, self.kept), measured[:, inputs]
         present = np.isfinite(new)

@@ -61,7 +61,9 @@ def choose_lineup(settings: Settings, traits: Traits, size: Size, classes: bool,
     """What the user named is trained in full. The rest fits the budget, and is linear if `linear_only`."""
     if settings.keep:
         if settings.keep > traits.inputs:
-            raise InputError(f"--keep is {settings.keep}, but only {traits.inputs:,} inputs vary. Keep that many at most.")
+            raise InputError(
+                f"--keep is {settings.keep}, but only {traits.inputs:,} inputs vary. Keep that many at most."
+            )
         return Lineup(resolve_views(["standardised"]), (signature(settings.keep, traits.curve),), single=True)
     views = resolve_views(settings.views) or _default_views(settings.method, traits, size, linear_only)
     if settings.members:
@@ -98,7 +100,9 @@ def _affordable(members: tuple[Member, ...], views: int, size: Size) -> tuple[Me
     A costly member keeps only the last of its settings.
     """
     members = tuple(
-        member if size.of(member) < size.budget / 3 else dataclasses.replace(member, settings=member.settings[-1:])
+        member
+        if size.of(member) < size.budget / 3
+        else dataclasses.replace(member, settings=member.settings[-1:])
         for member in members
     )
     counts = [views, 1] + [0] * len(members)

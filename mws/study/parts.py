@@ -9,7 +9,7 @@ import numpy as np
 from mws.committee.probabilities import class_scores
 from mws.compute.blocks import Columns, read_block
 from mws.compute.devices import divide
-from mws.compute.lazy import held_if_small, transformed
+from mws.compute.lazy import transformed
 from mws.compute.precision import working_dtype
 from mws.compute.products import gram
 from mws.compute.programs import Program
@@ -76,27 +76,37 @@ def _stages(validation: CrossValidation, standardise: bool) -> list[_Stage]:
     return [stage(index) for index in range(len(rows))]
 
 
-def _predictions(stages: Sequence[_Stage], grams_of: Callable[[int], np.ndarray], sets: np.ndarray, decays: Any) -> np.ndarray:
+def _predictions(
+    stages: Sequence[_Stage], grams_of: Callable[[int], np.ndarray], sets: np.ndarray, decays: Any
+) -> np.ndarray:
     """Returns held-out outputs (parts, examples, sets, outputs). `grams_of` takes a stage's index."""
     dtype, found = working_dtype(), []
     for index, stage in enumerate(stages):
         arguments = (np.asarray(each, dtype) for each in (grams_of(index), sets))
         outputs = held_out_program(*arguments, stage.fold_rows, np.asarray(decays, dtype))
         found.append(outputs.reshape(len(outputs), -1, *sets.shape[1:]))
-    places = np.argsort(np.concatenate([stage.fold_rows.ravel() for stage in stages]), kind="stable")[: len(sets)]
+    places = np.argsort(np.concatenate([stage.fold_rows.ravel() for stage in stages]), kind="stable")[
+        : len(sets)
+    ]
     return np.take(found[0] if len(found) == 1 else np.hstack(found), places, axis=1)
 
 
-def _in_batches(validation: CrossValidation, count: int, sets: np.ndarray, function: Any, title: str | None) -> Any:
+def _in_batches(
+    validation: CrossValidation, count: int, sets: np.ndarray, function: Any, title: str | None
+) -> Any:
     """Calls `function` on equal batches of indices, on every device, and joins each of its results."""
     most = _BATCH_VALUES // (len(sets) * max(len(sets), sets[0].size))
     most = max(1, most * (1 if validation.devices[0].platform == "cpu" else _ACCELERATOR_BATCHES))
     number = -(-count // most)
-    batches = np.resize(np.arange(count), (number, -(-count // number)))  # the last is filled up from the first
+    batches = np.resize(
+        np.arange(count), (number, -(-count // number))
+    )  # the last is filled up from the first
     return list(zip(*divide(function, list(batches), validation.devices, title), strict=True))
 
 
-def score_parts(parts: Parts, validation: CrossValidation, evaluation: Evaluation, progress: bool) -> PartScores:
+def score_parts(
+    parts: Parts, validation: CrossValidation, evaluation: Evaluation, progress: bool
+) -> PartScores:
     """A table's inputs are standardised, since they may differ in their units. Images and curves are not."""
     labels, orders, count = evaluation.labels, validation.orders, len(parts.columns)
     stages = _stages(validation, validation.data.layout.kind == "table" and not validation.plan.traits.curve)
@@ -114,7 +124,11 @@ def score_parts(parts: Parts, validation: CrossValidation, evaluation: Evaluatio
 
         alone = _predictions(stages, grams, sets, PART_DECAYS)
         statistics = np.array([scores.skill(labels, orders, outputs) for outputs in alone])
-        return alone[:, :, 0].copy(), _predictions(stages, rests, sets[:, :1], PART_DECAYS)[:, :, 0], statistics
+        return (
+            alone[:, :, 0].copy(),
+            _predictions(stages, rests, sets[:, :1], PART_DECAYS)[:, :, 0],
+            statistics,
+        )
 
     results = _in_batches(validation, count, sets, test, "Parts" if progress else None)
     alone, without, statistics = (np.concatenate(each)[:count] for each in results)
@@ -143,7 +157,9 @@ def searchlight(validation: CrossValidation, progress: bool) -> Searchlight:
         needed, places = np.unique(spheres := neighbours(batch), return_inverse=True)
 
         def grams(stage: int) -> np.ndarray:
-            voxels = read_block(stages[stage].x, np.maximum(needed, 0), center=True).T * (needed >= 0)[:, None]
+            voxels = (
+                read_block(stages[stage].x, np.maximum(needed, 0), center=True).T * (needed >= 0)[:, None]
+            )
             blocks = np.ascontiguousarray(voxels)[places.reshape(spheres.shape)]
             return blocks.swapaxes(1, 2) @ blocks
 
@@ -159,7 +175,9 @@ def _scores(labels: Labels, sets: np.ndarray, outputs: np.ndarray) -> np.ndarray
     """Returns R² or accuracy (parts, sets), of outputs (parts, examples, sets, outputs), which it overwrites."""
     if labels.classes is None:
         outputs -= sets
-        return 1 - np.mean(np.einsum("bnsk,bnsk->bsk", outputs, outputs) / sets.var(axis=0), axis=2) / len(sets)
+        return 1 - np.mean(np.einsum("bnsk,bnsk->bsk", outputs, outputs) / sets.var(axis=0), axis=2) / len(
+            sets
+        )
     chosen = outputs[..., 0] > 0.5 if outputs.shape[-1] == 1 else outputs.argmax(axis=-1)
     return np.mean(chosen == class_scores(sets).argmax(axis=-1), axis=1)
 

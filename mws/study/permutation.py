@@ -35,7 +35,10 @@ class PermutationTest(NamedTuple):
     @classmethod
     def of(cls, statistics: np.ndarray, model: str, exchange: Exchange, labels: Labels) -> "PermutationTest":
         """`statistics` (1 + permutations,) starts with that of the true labels."""
-        p_value, name = float(p_values(statistics[0], statistics[1:])), "r2" if labels.classes is None else "auc"
+        p_value, name = (
+            float(p_values(statistics[0], statistics[1:])),
+            "r2" if labels.classes is None else "auc",
+        )
         return cls(p_value, float(statistics[0]), statistics[1:], model, exchange.scheme, name)
 
 

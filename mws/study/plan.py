@@ -78,7 +78,9 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     # Removing a confound or a depth leaves its trace in the shape of the noise, which a nonlinear net can read.
     linear_only = bool(data.confounds) or tracked is not None
     if len(labels.patterns) > 1 and (settings.keep or settings.parts is not None or settings.searchlight):
-        raise InputError("--keep, --parts and --searchlight need targets that the same examples have. Fit one at a time.")
+        raise InputError(
+            "--keep, --parts and --searchlight need targets that the same examples have. Fit one at a time."
+        )
     if settings.searchlight and data.layout.kind != "volume":
         raise InputError(
             f"--searchlight needs volumes, and these inputs are a {data.layout.kind}. Use --parts for bands, "
@@ -102,11 +104,14 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
             name: confound_kind(name, values, similarities) for name, values in data.confounds.items()
         },
         cleaning=cleaning._replace(center_groups=settings.center_groups),
-        estimates_gaps=math.prod(x.shape) <= MOST_TRAINING_VALUES and not (settings.keep or settings.keeps_weights_alone),
+        estimates_gaps=math.prod(x.shape) <= MOST_TRAINING_VALUES
+        and not (settings.keep or settings.keeps_weights_alone),
         traits=traits,
         lineup=lineup,
         wild_cells=wild_cells,
-        parts=None if settings.parts is None else read_parts(settings.parts, settings.part_names, data.layout),
+        parts=None
+        if settings.parts is None
+        else read_parts(settings.parts, settings.part_names, data.layout),
         findings=(
             *structure.findings,
             *_depth_findings(depths, tracked, cleaning.thinned_to),

@@ -13,18 +13,16 @@ from mws.committee.probabilities import probabilities
 from mws.compute.blocks import Columns, read_block
 from mws.compute.lazy import column_means, held_if_small, some_columns, spread, transformed
 from mws.compute.projection import back_project, cross_gram
-from mws.data.arrays import labels_for
 from mws.data.dataset import Dataset
 from mws.data.layout import Layout
 from mws.data.messages import listing, quoted
-from mws.data.new_examples import align
 from mws.errors import InputError
 from mws.settings import Settings
 from mws.study import screening
 from mws.study.cleaning import Cleaning, remove
-from mws.study.intake import Intake, NewExamples
 from mws.study.confounds import uncorrected
 from mws.study.ensemble import Answers, Ensemble, answer, balanced_choice, blend_outputs, half_widths
+from mws.study.intake import Intake, NewExamples
 from mws.study.predictions import fields_of, one_column_flat
 from mws.views.transforms import transform
 
@@ -224,10 +222,15 @@ class Predictor:
     def _variance_from_gaps(self, new: NewExamples, outputs: np.ndarray) -> np.ndarray:
         """Sees how far the outputs move when the estimates are off as they were for training examples."""
         cleaned, variance = read_block(self._cleaned(new), slice(None)), np.zeros_like(outputs)
-        views, step = {voter.view for voter, _ in self.ensemble.blended}, max(1, _TRIAL_VALUES // self.layout.size)
+        views, step = (
+            {voter.view for voter, _ in self.ensemble.blended},
+            max(1, _TRIAL_VALUES // self.layout.size),
+        )
         for start in range(0, len(new.estimates), step):
             some = new.estimates[start : start + step]
-            trials = [cleaned[one.rows[0]] + spread(one.errors, one.columns, self.layout.size) for one in some]
+            trials = [
+                cleaned[one.rows[0]] + spread(one.errors, one.columns, self.layout.size) for one in some
+            ]
             moved = blend_outputs(self.ensemble, self.products(np.vstack(trials), views))
             for one, own in zip(some, np.split(moved, len(some)), strict=True):
                 variance[one.rows] = np.mean((own - outputs[one.rows[0]]) ** 2, axis=0)
@@ -325,4 +328,6 @@ class Predictor:
 
 
 def _less(x: Columns, offset: np.ndarray | None) -> Columns:
-    return x if offset is None else held_if_small(transformed(x, lambda block, columns: block - offset[columns]))
+    return (
+        x if offset is None else held_if_small(transformed(x, lambda block, columns: block - offset[columns]))
+    )

@@ -69,11 +69,15 @@ def auc(members: np.ndarray, scores: np.ndarray) -> np.ndarray:
     ordered, places = np.take_along_axis(scores, order, -1), np.arange(scores.shape[-1], dtype=np.int32)
     starts = np.diff(ordered, axis=-1, prepend=-np.inf) != 0
     first = np.maximum.accumulate(np.where(starts, places, 0), axis=-1)
-    last = np.minimum.accumulate(np.where(np.roll(starts, -1, -1), places, places[-1])[..., ::-1], -1)[..., ::-1]
+    last = np.minimum.accumulate(np.where(np.roll(starts, -1, -1), places, places[-1])[..., ::-1], -1)[
+        ..., ::-1
+    ]
     doubled_ranks, inside = np.empty_like(first), members.sum(axis=-1)
     np.put_along_axis(doubled_ranks, order, first + last, -1)
     with np.errstate(invalid="ignore"):
-        return (np.sum(doubled_ranks * members, axis=-1) - inside * (inside - 1)) / (2 * inside * (len(places) - inside))
+        return (np.sum(doubled_ranks * members, axis=-1) - inside * (inside - 1)) / (
+            2 * inside * (len(places) - inside)
+        )
 
 
 def mean_auc(indicators: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -182,7 +186,9 @@ def line_tests(truth: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
     with np.errstate(divide="ignore", invalid="ignore"):
         scatter, excess = errors - errors.mean(), guessed @ errors / (guessed @ guessed)
         bias = errors.mean() / np.sqrt(scatter @ scatter / (count - 1) / count)
-        slope = excess / np.sqrt(np.sum((scatter - excess * guessed) ** 2) / (count - 2) / (guessed @ guessed))
+        slope = excess / np.sqrt(
+            np.sum((scatter - excess * guessed) ** 2) / (count - 2) / (guessed @ guessed)
+        )
     return float(2 * stdtr(count - 1, -abs(bias))), float(2 * stdtr(count - 2, -abs(slope)))
 
 
@@ -219,7 +225,9 @@ def skill(labels: Labels, orders: np.ndarray, outputs: np.ndarray) -> np.ndarray
     Outputs with only one column of orders serve for all.
     """
     statistics = []
-    for some in np.array_split(np.arange(len(orders)), -(-labels.targets.size * len(orders) // _BATCH_VALUES)):
+    for some in np.array_split(
+        np.arange(len(orders)), -(-labels.targets.size * len(orders) // _BATCH_VALUES)
+    ):
         truth, own = labels.filled[orders[some].T], outputs if outputs.shape[1] == 1 else outputs[:, some]
         if labels.classes is not None:
             statistics.append(np.nan_to_num(mean_auc(truth, own), nan=0.5))

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from mws.committee.intervals import Intervals
 from mws.committee.member import Member, ViewInputs
 from mws.committee.net import Net
 from mws.committee.splits import INNER_FOLDS, inner_folds, refit_masks, standardised
@@ -145,7 +144,9 @@ def _learn_view(
     base = fold.metric(view).view
     columns, weights, by_size = member.learn_view(view_inputs(fold, view, targets, masks))
     if by_size:
-        fold.own.get(BY_SIZE, lambda: by_size)  # the true labels come first, and permuted ones do not replace it
+        fold.own.get(
+            BY_SIZE, lambda: by_size
+        )  # the true labels come first, and permuted ones do not replace it
     needed = np.unique(columns)
     inputs = read_block(base.of(fold.transformed(view.transform)), needed)
     inputs = (inputs - inputs[fold.train].mean(axis=0)).T.copy()
@@ -184,7 +185,14 @@ def _assemble(fold: Fold, plan: Plan, parts: Sequence[tuple[Fitted, list[Metric]
         return np.concatenate(leaves, axis=-1)[..., order].astype(float)
 
     by_output = (
-        (f.target_mean, f.target_scale, f.intervals, f.outputs[:count], Answers(f.held_out[:count], f.uncertainty[:count])) for f, _ in parts
+        (
+            f.target_mean,
+            f.target_scale,
+            f.intervals,
+            f.outputs[:count],
+            Answers(f.held_out[:count], f.uncertainty[:count]),
+        )
+        for f, _ in parts
     )
     mean, scale, intervals, outputs, inner = jax.tree.map(joined, *by_output)
     ensemble = Ensemble(

@@ -55,8 +55,12 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
     name, errors, correct = _choose(model, new, wanted, differences)
     moved = correct(np.ones(len(rows), bool))
     if moved.ensemble.intervals:
-        missed = np.sqrt(np.nanmean(errors[name] ** 2, axis=0)) * student_quantile(LEVEL, np.float64(len(rows) - 1))
-        moved = dataclasses.replace(moved, ensemble=_recalibrated(moved, new, missed, paired=x_old is not None))
+        missed = np.sqrt(np.nanmean(errors[name] ** 2, axis=0)) * student_quantile(
+            LEVEL, np.float64(len(rows) - 1)
+        )
+        moved = dataclasses.replace(
+            moved, ensemble=_recalibrated(moved, new, missed, paired=x_old is not None)
+        )
     if moved.calibration and differences is not None:
         left_out = rows - (differences.sum(axis=0) - differences) / (len(rows) - 1)
         known, kept = model.intake.known, model.kept_inputs
@@ -84,7 +88,9 @@ def _choose(
         ours = np.where(np.isnan(wanted), np.nan, plain)[rows]
         centre, target = np.nanmean(ours, axis=0), np.nanmean(wanted[rows], axis=0)
         spread = np.nansum((ours - centre) ** 2, axis=0)
-        slopes = np.nansum((ours - centre) * (wanted[rows] - target), axis=0) / np.where(spread > 0, spread, np.inf)
+        slopes = np.nansum((ours - centre) * (wanted[rows] - target), axis=0) / np.where(
+            spread > 0, spread, np.inf
+        )
         slopes = np.where(sloped & (slopes > 0), slopes, 1)
         return target - slopes * centre, slopes
 
@@ -98,15 +104,23 @@ def _choose(
     if differences is not None:
         own = 0 if model.prediction_offset is None else model.prediction_offset  # `answers` takes that off
         with contextlib.suppress(InputError):  # a logarithmic view cannot take inputs that became negative
-            outputs[_OFFSET] = model.answers(new._replace(x=new.x + own - others @ differences / (len(others) - 1))).outputs
+            outputs[_OFFSET] = model.answers(
+                new._replace(x=new.x + own - others @ differences / (len(others) - 1))
+            ).outputs
             makers[_OFFSET] = shifted
     if model.classes is None and (~np.isnan(wanted)).sum(axis=0).min() >= FEWEST_STANDARDS:
         for name, sloped in {"bias": False, "slope and bias": True}.items():
             if len(others) >= _FEWEST_FOR_A_SLOPE or not sloped:
                 intercepts, slopes = np.array([line(rows, sloped) for rows in others]).swapaxes(0, 1)
-                outputs[name], makers[name] = intercepts + slopes * plain, functools.partial(lined, sloped=sloped)
+                outputs[name], makers[name] = (
+                    intercepts + slopes * plain,
+                    functools.partial(lined, sloped=sloped),
+                )
     errors, best = {name: values - wanted for name, values in outputs.items()}, _NONE
-    sizes = {name: np.sqrt(np.nanmean((values / model.ensemble.target_scale) ** 2)) for name, values in errors.items()}
+    sizes = {
+        name: np.sqrt(np.nanmean((values / model.ensemble.target_scale) ** 2))
+        for name, values in errors.items()
+    }
     for name in sizes:
         best = name if sizes[name] < _CLEAR_GAIN * sizes[best] else best
     return best, errors, makers[best]
@@ -137,7 +151,9 @@ def _beyond_labels(model: Predictor, rows: np.ndarray, labels: Labels) -> np.nda
 
 def _pairing(x_new: Any, x_old: Any, count: int, old_count: int) -> np.ndarray:
     """Returns the old row of each new standard: by ID where both sides have IDs, and otherwise by order."""
-    new, old = (x.ids if isinstance(x, Dataset) else index_of(x) if is_frame(x) else None for x in (x_new, x_old))
+    new, old = (
+        x.ids if isinstance(x, Dataset) else index_of(x) if is_frame(x) else None for x in (x_new, x_old)
+    )
     named = not any(ids is None or np.array_equal(ids, row_numbers(len(ids))) for ids in (new, old))
     if not named or np.array_equal(new, old):  # type: ignore[arg-type]
         if count != old_count:

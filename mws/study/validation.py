@@ -24,7 +24,9 @@ from mws.views.traits import sampled_columns
 
 FEWEST_EXAMPLES = 3
 _PROBED_COLUMNS = 64
-_ROUNDING = 1e-3  # of the training examples' spread: so close an example is one of them, saved with fewer digits
+_ROUNDING = (
+    1e-3  # of the training examples' spread: so close an example is one of them, saved with fewer digits
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +54,9 @@ class Checked(Scored):
     @property
     def verdict(self) -> list[str]:
         """The conclusion as sentences, of which the first says whether there is skill."""
-        return verdict.score_sentences(self, self.permutation, "on the new examples") + verdict.value_sentences(self.metrics)
+        return verdict.score_sentences(
+            self, self.permutation, "on the new examples"
+        ) + verdict.value_sentences(self.metrics)
 
     @functools.cached_property
     def metrics(self) -> scores.Metrics:
@@ -61,15 +65,25 @@ class Checked(Scored):
         if self.labels.classes is not None:
             return found
         tests = []
-        for known, truth, predicted in zip(self.labels.known.T, self.labels.targets.T, self.held_out.values.T, strict=True):
+        for known, truth, predicted in zip(
+            self.labels.known.T, self.labels.targets.T, self.held_out.values.T, strict=True
+        ):
             pairs = np.column_stack([truth, predicted])[known]
-            tests.append(scores.line_tests(*unit_means(pairs, codes_of(self.units[known])).T) if known.any() else (np.nan,) * 2)
+            tests.append(
+                scores.line_tests(*unit_means(pairs, codes_of(self.units[known])).T)
+                if known.any()
+                else (np.nan,) * 2
+            )
         return found | dict(zip(("bias_p", "slope_p"), np.squeeze(tests).T.tolist(), strict=True))
 
     @property
     def confusion(self) -> np.ndarray | None:
         """For classes, the counts (true class, likeliest class), in the order of the model's `classes`."""
-        return None if self.labels.classes is None else scores.confusion_matrix(self.labels, self.held_out.values)
+        return (
+            None
+            if self.labels.classes is None
+            else scores.confusion_matrix(self.labels, self.held_out.values)
+        )
 
     @property
     def subsets(self) -> dict[str, dict[str, Any]]:
@@ -83,7 +97,14 @@ class Checked(Scored):
 
 
 def validate(
-    model: Predictor, x: Any, y: Any, groups: Any, confounds: Any, impute: bool, permutations: int, level: float
+    model: Predictor,
+    x: Any,
+    y: Any,
+    groups: Any,
+    confounds: Any,
+    impute: bool,
+    permutations: int,
+    level: float,
 ) -> dict[str, Any]:
     """Returns the fields of a `Checked`."""
     new = model.intake.take(x, groups, confounds, impute)
@@ -91,7 +112,9 @@ def validate(
     labels, answers = model_labels(model, every.y), model.answers(new)
     copies = np.zeros(len(every.ids), bool)
     if model.training:
-        copies = training_copies(*(some_columns(each, model.kept_inputs) for each in (new.x, model.intake.known)))
+        copies = training_copies(
+            *(some_columns(each, model.kept_inputs) for each in (new.x, model.intake.known))
+        )
     rows = np.flatnonzero(~copies)
     if len(rows) < FEWEST_EXAMPLES:
         raise InputError(
@@ -102,12 +125,19 @@ def validate(
     data, labels = take_examples(every, rows), labels.of(rows)
     # One or two new sites cannot be the sample that the interval is over, so their examples are.
     few = data.groups is not None and len(np.unique(data.groups)) < FEWEST_UNITS
-    study, varies = dataclasses.replace(data, groups=None) if few else data, np.ptp(labels.filled, axis=0).any()
+    study, varies = (
+        dataclasses.replace(data, groups=None) if few else data,
+        np.ptp(labels.filled, axis=0).any(),
+    )
     similarities = Similarities(some_rows(new.x, rows), labels)
-    structure = find_structure(study, labels, np.arange(len(rows)), similarities, model.settings.infer_groups and varies)
+    structure = find_structure(
+        study, labels, np.arange(len(rows)), similarities, model.settings.infer_groups and varies
+    )
     predictions, test = Predictions.of(model.ensemble, answers).take(rows), None
     if permutations and varies:
-        exchange = choose_exchange(labels, structure, study.groups is not None or bool(structure.reasons), False)
+        exchange = choose_exchange(
+            labels, structure, study.groups is not None or bool(structure.reasons), False
+        )
         orders = permuted_orders(exchange, permutations, model.settings.seed)
         statistics = scores.skill(labels, orders, predictions.values[:, None, -labels.targets.shape[1] :])
         test = PermutationTest.of(statistics, "the model", exchange, labels)
@@ -118,7 +148,11 @@ def validate(
     screening = screening and Screening(*(values[rows] for values in screening))
     found = [
         *_about_copies(model, every.ids[copies]),
-        *(sentence.replace("kept together in every split, as", "counted as") for sentence in structure.findings[:1] if structure.reasons),
+        *(
+            sentence.replace("kept together in every split, as", "counted as")
+            for sentence in structure.findings[:1]
+            if structure.reasons
+        ),
         *_about_the_set(data, known, screening, new.estimated[rows]),
         *findings.describe_references(scored, data.ids, findings.doubtful_references(scored), None),
     ]
@@ -150,7 +184,9 @@ def _about_copies(model: Predictor, ids: np.ndarray) -> list[str]:
     return [sentence] * bool(len(ids))
 
 
-def _about_the_set(data: Dataset, known: np.ndarray, screening: Screening | None, estimated: np.ndarray) -> list[str]:
+def _about_the_set(
+    data: Dataset, known: np.ndarray, screening: Screening | None, estimated: np.ndarray
+) -> list[str]:
     sentences = []
     if known.any() and data.groups is not None:
         sentences.append(
@@ -164,5 +200,7 @@ def _about_the_set(data: Dataset, known: np.ndarray, screening: Screening | None
             "mws transfer can move the model there."
         )
     if estimated.any():
-        sentences.append(f"{counted(estimated.sum(), 'missing value')} in {counted(np.count_nonzero(estimated), 'example')} had to be estimated.")
+        sentences.append(
+            f"{counted(estimated.sum(), 'missing value')} in {counted(np.count_nonzero(estimated), 'example')} had to be estimated."
+        )
     return sentences

@@ -4,8 +4,8 @@ import numpy as np
 
 from mws.data.messages import listing
 from mws.study.permutation import SIGNIFICANCE, PermutationTest
-from mws.study.scores import Estimate, Metrics
 from mws.study.predictions import Scored
+from mws.study.scores import Estimate, Metrics
 
 METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy", "auc": "AUC"}
 BASELINE_NAMES = {"chance": "chance", "ridge": "ridge", "pls": "PLS", "confounds": "confounds alone"}
@@ -48,7 +48,9 @@ def score_sentences(scored: Scored, test: PermutationTest | None, adjective: str
     return sentences + _by_group(scored) * skilled
 
 
-def about_confounds(alone: float, metric: str, uncorrected: dict[str, np.ndarray], is_linear: bool) -> list[str]:
+def about_confounds(
+    alone: float, metric: str, uncorrected: dict[str, np.ndarray], is_linear: bool
+) -> list[str]:
     """`alone` is the confounds' own score, and `uncorrected` marks the held-out examples that kept each one."""
     removal = "The confounds were removed from the inputs in each fold."
     if stayed := [name for name, rows in uncorrected.items() if rows.mean() > 0.5]:
@@ -57,7 +59,10 @@ def about_confounds(alone: float, metric: str, uncorrected: dict[str, np.ndarray
         "The nonlinear model that was asked for can recover them, so its score may be theirs. The default model "
         "stays linear where there are confounds."
     )
-    return [f"{removal} The confounds alone have an {METRIC_NAMES[metric]} of {alone:z.3f}.", *[warning] * (not is_linear)]
+    return [
+        f"{removal} The confounds alone have an {METRIC_NAMES[metric]} of {alone:z.3f}.",
+        *[warning] * (not is_linear),
+    ]
 
 
 def _with_interval(value: float, low: float, high: float) -> str:
@@ -89,7 +94,9 @@ def value_sentences(metrics: Metrics) -> list[str]:
 
 
 def against_ridge(gain: Estimate, metric: str) -> str:
-    difference = f"{METRIC_NAMES[metric]} {gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
+    difference = (
+        f"{METRIC_NAMES[metric]} {gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
+    )
     if gain.low > 0:
         return f"The model beats tuned ridge regression ({difference})."
     if gain.high < 0:

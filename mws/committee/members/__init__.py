@@ -32,7 +32,16 @@ def default_members(classes: bool = False, curves: bool = False) -> tuple[Member
     """
     bands = (BANDS.on(2),) * curves
     if classes:
-        return (LINEAR, WIDE, SELECTIVE.on(2), ROUGH.on(4), LOCAL.on(2), *bands, NETWORK.on(1), REWEIGHTED.on(2))
+        return (
+            LINEAR,
+            WIDE,
+            SELECTIVE.on(2),
+            ROUGH.on(4),
+            LOCAL.on(2),
+            *bands,
+            NETWORK.on(1),
+            REWEIGHTED.on(2),
+        )
     return (
         LINEAR,
         WIDE,

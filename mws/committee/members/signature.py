@@ -11,7 +11,6 @@ import numpy as np
 from mws.committee.member import InputWeights, Member, ViewInputs
 from mws.committee.members.kernels import train_on_learned_view
 from mws.committee.members.sparse import covariances, strongest
-from mws.core.arrays import center_rows
 from mws.core.eigen import eigenpairs
 
 _CANDIDATES = 1024  # beyond twice the largest size; the first cut is by one pass over the data
@@ -20,7 +19,9 @@ _FEW = 60  # below this many inputs the surgeon removes a tenth a round, and abo
 _LEAST_DECAY = {True: 1e-8, False: 0.3}  # for curves, and for other inputs, over the mean diagonal
 _DECAYS = np.logspace(-8, 3, 23)
 _STAGE, _STAGES_EACH = 0.25, 8
-_CLEAR_GAIN = 0.9  # of the squared error: inner folds are noisy, so the first path stays unless clearly beaten
+_CLEAR_GAIN = (
+    0.9  # of the squared error: inner folds are noisy, so the first path stays unless clearly beaten
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +30,9 @@ class _Chooser:
     curve: bool
 
     def __call__(self, view: ViewInputs) -> InputWeights:
-        sizes = sorted(size for size in {self.keep, *_SIZES} if size <= min(view.width, max(self.keep, _SIZES[-1])))
+        sizes = sorted(
+            size for size in {self.keep, *_SIZES} if size <= min(view.width, max(self.keep, _SIZES[-1]))
+        )
         if self.keep > view.width:
             sizes.append(view.width)
         most = sizes[-1]
@@ -43,15 +46,24 @@ class _Chooser:
             inputs /= np.where((spreads := inputs[seen].std(axis=0)) > 1e-12, spreads, np.inf)
             targets = view.targets - view.targets[seen].mean(axis=0)
             known = inputs[seen], targets[seen]
-            paths = [_stagewise(*known, most), _by_correlation(*known, most), _surgeon(*known, sizes, self.curve)]
+            paths = [
+                _stagewise(*known, most),
+                _by_correlation(*known, most),
+                _surgeon(*known, sizes, self.curve),
+            ]
             paths = paths[::-1] if self.curve else paths
             rankings.append(columns[np.array(paths)])
             for path, ranking in enumerate(paths if not seen.all() else ()):
                 for place, size in enumerate(sizes):
                     chosen = inputs[:, ranking[:size]]
-                    errors[path, place] += np.sum((chosen[~seen] @ ridge_weights(chosen[seen], targets[seen]) - targets[~seen]) ** 2)
+                    errors[path, place] += np.sum(
+                        (chosen[~seen] @ ridge_weights(chosen[seen], targets[seen]) - targets[~seen]) ** 2
+                    )
         errors[0] *= _CLEAR_GAIN
-        best = {size: np.sort(np.array(rankings)[:, path, :size]) for size, path in zip(sizes, errors.argmin(axis=0), strict=True)}
+        best = {
+            size: np.sort(np.array(rankings)[:, path, :size])
+            for size, path in zip(sizes, errors.argmin(axis=0), strict=True)
+        }
         kept = best[min(self.keep, view.width)]
         return InputWeights(kept, np.ones(kept.shape), {size: columns[-1] for size, columns in best.items()})
 
@@ -62,7 +74,9 @@ def ridge_weights(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return directions @ (along * (np.sqrt(values) / (values + decay))[:, None])
 
 
-def _tuned(inputs: np.ndarray, targets: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+def _tuned(
+    inputs: np.ndarray, targets: np.ndarray, least: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Returns the eigenvalues (k,), eigen-images (inputs, k), the targets' coordinates (k, outputs), and a decay.
 
     Whichever side of the data is smaller is diagonalised, since most sets here have fewer inputs than examples.
