@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from experiments.benchmarks.case import Case
-from experiments.bottleneck_study import protocol, tasks, training
+from experiments.bottlenecks import protocol, tasks, training
 from mws import sweep
 
 _WIDTH = 12

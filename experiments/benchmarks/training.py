@@ -12,7 +12,7 @@ from sklearn.neural_network import MLPRegressor
 
 from experiments.benchmarks.case import Case
 from experiments.benchmarks.studies import scan_shape
-from experiments.pet_protocol import paper_split, prepare
+from experiments.pet.protocol import paper_split, prepare
 from mws.compute.products import gram
 from mws.core.network import init_network
 from mws.core.recipe import train_and_prune

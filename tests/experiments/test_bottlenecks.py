@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.bottleneck_study import protocol, tasks
+from experiments.bottlenecks import protocol, tasks
 
 
 def test_command_writes_tables_and_figures_from_separate_seeds(tmp_path):

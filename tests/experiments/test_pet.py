@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from experiments import pet
+from experiments.pet import __main__ as pet
 from mws import InputError
 from mws.data.phantom import pet_phantom
 

@@ -1,4 +1,4 @@
-from experiments import pruning
+from experiments.pruning import __main__ as pruning
 
 
 def test_the_comparison_runs(tmp_path, monkeypatch):

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from experiments.bottleneck_study import training
-from experiments.bottleneck_study.tasks import FIRST_REPORTED_SEED, Sample, Task
+from experiments.bottlenecks import training
+from experiments.bottlenecks.tasks import FIRST_REPORTED_SEED, Sample, Task
 from mws import bottleneck, sweep
 from mws.sweep import Table
 

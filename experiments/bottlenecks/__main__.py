@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from absl import app, flags, logging
 
-from experiments.bottleneck_study import figures, protocol, tasks, training
+from experiments.bottlenecks import figures, protocol, tasks, training
 from mws import InputError, sweep
 
 _NEEDED = ("decay", "narrow", "covariance")  # the comparisons rest on these

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from experiments.pet_protocol import Split, at_selected
+from experiments.pet.protocol import Split, at_selected
 from mws.core.network import Network
 from mws.core.path import PruningPath
 from mws.study.variance import VariancePartition

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from experiments.bottleneck_study.tasks import Sample
+from experiments.bottlenecks.tasks import Sample
 from mws import bottleneck
 
 _LEARNING_RATES = {"squared": 0.2, "softmax": 0.3}

@@ -14,8 +14,8 @@ import numpy as np
 from absl import app, flags
 
 import mws.data
-from experiments import pet_figures
-from experiments.pet_protocol import (
+from experiments.pet import figures as pet_figures
+from experiments.pet.protocol import (
     Problem,
     Split,
     at_selected,

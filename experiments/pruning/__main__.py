@@ -24,7 +24,7 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from experiments.pet_protocol import mean_and_error, paper_splits, prepare, prune
+from experiments.pet.protocol import mean_and_error, paper_splits, prepare, prune
 from mws.compute.products import gram
 from mws.compute.workers import blas_threads_for
 from mws.core import pruning, recipe

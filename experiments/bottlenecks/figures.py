@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from experiments.bottleneck_study.protocol import METHODS
+from experiments.bottlenecks.protocol import METHODS
 from mws.sweep import Table, select
 
 _COLOURS = {method: f"C{index}" for index, method in enumerate(METHODS)}

@@ -1,0 +1,1 @@
+"""Reproduces Lautrup et al. (1994): `python -m experiments.pet`."""
