@@ -32,9 +32,10 @@ from mws.core.curvature import gauss_newton, gauss_newton_diagonal, hessian, hes
 from mws.core.least_squares import levenberg_marquardt
 from mws.core.masks import full_mask
 from mws.core.network import forward, init_network
-from mws.core.objective import Objective, PyTree
+from mws.core.objective import Objective
 from mws.core.path import pruning_path
 from mws.core.training import train
+from mws.core.trees import PyTree
 from mws.data.phantom import PAPER_SHAPE, pet_phantom
 
 PHANTOM_METHODS = {

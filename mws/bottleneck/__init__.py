@@ -1,7 +1,7 @@
 """Distributed bottlenecks (Kruschke 1989) as penalties, optax transformations and diagnostics."""
 
 from mws.bottleneck.basis import VirtualBasis, effective_rank, energy_rank, energy_shares, virtual_basis
-from mws.bottleneck.compression import Compression, compress, fold_dead_units
+from mws.bottleneck.compression import CompressedModel, Compression, compress, fold_dead_units
 from mws.bottleneck.covariance import (
     add_covariance_penalty,
     add_literal_covariance,
@@ -14,6 +14,7 @@ from mws.bottleneck.damage import deletion_errors, noise_error
 from mws.bottleneck.decay import mean_cost, mean_gradient, nuclear_norm, variance_cost, variance_gradient
 from mws.bottleneck.diagnostics import VERDICTS, Diagnosis, active_units, diagnose, unit_clusters
 from mws.bottleneck.divergence import DivergenceError, has_diverged, raise_if_diverged
+from mws.bottleneck.factoring import Factored, factor_model
 from mws.bottleneck.gain import compete, compete_for_gain, gain_penalty
 from mws.bottleneck.hebbian import add_hebbian_rule
 from mws.bottleneck.layers import select_layers, total_penalty
@@ -30,9 +31,11 @@ from mws.bottleneck.transform import add_penalty, ramp, recentre
 
 __all__ = [
     "VERDICTS",
+    "CompressedModel",
     "Compression",
     "Diagnosis",
     "DivergenceError",
+    "Factored",
     "VirtualBasis",
     "active_units",
     "add_covariance_penalty",
@@ -52,6 +55,7 @@ __all__ = [
     "effective_rank",
     "energy_rank",
     "energy_shares",
+    "factor_model",
     "fit_bottleneck",
     "fold_dead_units",
     "gain_penalty",

@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 
 from mws.bottleneck.covariance import concentration
-from mws.bottleneck.geometry import divide_or_zero, matmul, sqrt_or_zero, unit_products, unit_scale
+from mws.bottleneck.geometry import divide_or_zero, sqrt_or_zero, unit_products, unit_scale
+from mws.core.arrays import matmul
+from mws.core.eigen import eigenpairs
 from mws.errors import InputError
 
 
@@ -30,10 +32,15 @@ def energy_shares(
     return divide_or_zero(energies, jnp.sum(energies))
 
 
+def check_energy(energy: float) -> None:
+    """Refuses a share of the energy that is no fraction."""
+    if not 0 < energy <= 1:
+        raise InputError(f"energy is '{energy}'. Pass a fraction above 0 and at most 1, such as 0.99.")
+
+
 def rank_holding(shares: jax.Array, energy: float) -> jax.Array:
     """Returns how many of the descending `shares` hold `energy`, never counting rounding noise."""
-    if not 0 < energy <= 1:
-        raise InputError(f"energy is {energy}. Pass a fraction above 0 and at most 1, such as 0.99.")
+    check_energy(energy)
     held_before = jnp.cumsum(shares) - shares
     significant = shares > 10 * jnp.finfo(shares.dtype).eps * shares[0]
     return jnp.sum(significant & (held_before < energy))
@@ -81,10 +88,9 @@ def virtual_basis(
     if not 1 <= rank <= len(weights):
         raise InputError(f"rank is {rank}, for a layer of {len(weights)} units. Pass 1 to {len(weights)}.")
     products = unit_products(weights, inputs, metric=metric)
-    energies, vectors = jnp.linalg.eigh(products)
-    energies, vectors = energies[::-1][:rank], vectors[:, ::-1][:, :rank]
-    # An eigenvector's sign is arbitrary: let the unit that uses each direction most decide it.
-    vectors *= jnp.sign(jnp.take_along_axis(vectors, jnp.argmax(jnp.abs(vectors), axis=0)[None], axis=0))
+    vectors = eigenpairs(products)[1][:, :rank]
+    # Not its eigenvalues, whose cautious cut would drop real directions beside a large mean input.
+    energies = jnp.sum(vectors * matmul(products, vectors), axis=0)
     lengths = sqrt_or_zero(energies, jnp.finfo(energies.dtype).eps * energies[0])
     return VirtualBasis(
         mixing=vectors * lengths[None, :],

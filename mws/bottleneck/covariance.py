@@ -10,15 +10,17 @@ import jax
 import jax.numpy as jnp
 
 from mws.bottleneck.geometry import (
+    as_patterns,
     divide_or_zero,
-    matmul,
     net_inputs,
     separation_cost,
     unit_products,
     unit_scale,
 )
-from mws.bottleneck.layers import Layers
-from mws.bottleneck.transform import Strength, Transformation, add_gradient, add_penalty
+from mws.bottleneck.transform import Selection, Strength, Transformation, add_gradient, add_penalty
+from mws.core.arrays import matmul
+from mws.core.layouts import Axes
+from mws.core.trees import Paths, widened
 
 
 def covariance_cost(
@@ -31,8 +33,8 @@ def covariance_cost(
 def lateral_shift(lateral: jax.Array, weights: jax.Array, inputs: jax.Array | None = None) -> jax.Array:
     """Returns eq. 8: the net inputs, passed through (units, units) lateral weights, times the inputs."""
     if inputs is None:
-        return matmul(lateral, weights)
-    return matmul(matmul(lateral, net_inputs(weights, inputs).T), inputs)
+        return matmul(lateral, widened(weights))
+    return matmul(matmul(lateral, net_inputs(weights, inputs).T), as_patterns(weights, inputs))
 
 
 def covariance_gradient(weights: jax.Array, inputs: jax.Array | None = None) -> jax.Array:
@@ -58,16 +60,23 @@ def covariance_penalty(
 
 
 def add_covariance_penalty(
-    strength: Strength, layers: Layers, *, unit_axis: int, metric: jax.Array | None = None
+    strength: Strength,
+    layers: Paths,
+    *,
+    unit_axis: Axes = None,
+    stack_axis: Axes = None,
+    metric: jax.Array | None = None,
 ) -> Transformation:
     """Descends `covariance_penalty`. Chain it before the optimiser; the arguments are `add_penalty`'s."""
     penalty = functools.partial(covariance_penalty, metric=metric)
-    return add_penalty(penalty, strength, layers, unit_axis=unit_axis)
+    return add_penalty(penalty, strength, layers, unit_axis=unit_axis, stack_axis=stack_axis)
 
 
-def add_literal_covariance(strength: Strength, layers: Layers, *, unit_axis: int) -> Transformation:
+def add_literal_covariance(
+    strength: Strength, layers: Paths, *, unit_axis: Axes = None, stack_axis: Axes = None
+) -> Transformation:
     """Applies eq. 5 as printed, which is eq. 8 once `recentre` follows the optimiser.
 
     It explodes whenever it outweighs the weight decay: call `raise_if_diverged` after training.
     """
-    return add_gradient(covariance_gradient, strength, layers, unit_axis=unit_axis)
+    return add_gradient(covariance_gradient, strength, Selection(layers, unit_axis, stack_axis))

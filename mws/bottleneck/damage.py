@@ -22,10 +22,13 @@ def deletion_errors(
       resting: what a lost unit emits, a scalar or (units,). The default is its mean over these patterns;
         on held-out patterns, pass its mean over the training set.
     """
-    units = jnp.arange(activations.shape[1])
-    resting = jnp.broadcast_to(jnp.mean(activations, axis=0) if resting is None else resting, units.shape)
+    units = jnp.arange(activations.shape[-1])
+    resting = jnp.broadcast_to(
+        jnp.mean(activations.reshape(-1, len(units)), axis=0) if resting is None else resting, units.shape
+    )
+    leading = (None,) * (activations.ndim - 1)
     return jax.lax.map(
-        lambda lost: error_of(jnp.where((units == lost)[None], resting[None], activations)), units
+        lambda lost: error_of(jnp.where((units == lost)[leading], resting[leading], activations)), units
     )
 
 

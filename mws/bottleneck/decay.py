@@ -6,7 +6,8 @@ Weights are (units, inputs) and a metric is (inputs, inputs) throughout.
 import jax
 import jax.numpy as jnp
 
-from mws.bottleneck.geometry import centred, sqrt_or_zero, unit_products, widened
+from mws.bottleneck.geometry import centred, sqrt_or_zero, unit_products
+from mws.core.trees import widened
 
 
 def mean_cost(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:

@@ -8,13 +8,17 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mws.bottleneck.basis import effective_rank, energy_shares, rank_holding
-from mws.bottleneck.geometry import gains_and_cosines, unit_scale
+from mws.bottleneck.basis import effective_rank, rank_holding
+from mws.bottleneck.geometry import divide_or_zero, gains_and_cosines, unit_scale
+from mws.core.arrays import matmul, safe_sqrt
+from mws.core.eigen import eigenpairs
+from mws.core.trees import widened
 
 VERDICTS = ("none", "local", "distributed")
 _SILENT = 0.01  # a weight vector shorter than this fraction of the longest is not in use
 # Even a random square matrix holds 99% of its energy in about 0.7 of its directions.
 _BEYOND_CHANCE = 2 / 3
+_ROUNDING = 5  # epsilons of the largest singular value, below which one is no direction
 
 
 class Diagnosis(NamedTuple):
@@ -72,10 +76,11 @@ def diagnose(weights: jax.Array, *, metric: jax.Array | None = None) -> Diagnosi
     """
     active = active_units(weights, metric=metric)
     units, inputs = jnp.sum(active), weights.shape[1]
-    shares = energy_shares(jnp.where(active[:, None], weights, 0), metric=metric)
-    energy_rank = rank_holding(shares, 0.99)
+    singular = _singular_values(jnp.where(active[:, None], unit_scale(weights), 0), metric)
+    energy_rank = rank_holding(divide_or_zero(singular**2, jnp.sum(singular**2)), 0.99)
+    exact_rank = jnp.sum(singular > _ROUNDING * jnp.finfo(singular.dtype).eps * singular[0])
     compressed = energy_rank <= _BEYOND_CHANCE * jnp.minimum(units, inputs)
-    rank = jnp.where(compressed, energy_rank, rank_holding(shares, 1.0))
+    rank = jnp.where(compressed, energy_rank, exact_rank)
     return Diagnosis(
         effective_rank=effective_rank(weights, metric=metric),
         energy_rank=energy_rank,
@@ -83,3 +88,11 @@ def diagnose(weights: jax.Array, *, metric: jax.Array | None = None) -> Diagnosi
         clusters=jnp.sum(unit_clusters(weights, metric=metric) == jnp.arange(len(weights))),
         verdict_index=jnp.where(rank >= inputs, 0, jnp.where(rank == units, 1, 2)),
     )
+
+
+def _singular_values(weights: jax.Array, metric: jax.Array | None) -> jax.Array:
+    # Not from the units' products: a large random matrix has singular values whose squares are rounding.
+    if metric is not None:
+        values, vectors = eigenpairs(widened(metric))
+        weights = matmul(weights, vectors * safe_sqrt(values)[None])
+    return jnp.linalg.svd(weights, compute_uv=False)

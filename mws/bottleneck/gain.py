@@ -8,10 +8,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mws.bottleneck.divergence import Progress, start_progress
-from mws.bottleneck.geometry import divide_or_zero, gains_and_cosines, matmul
-from mws.bottleneck.layers import Layers, select_layers
-from mws.bottleneck.transform import Strength, Transformation, redirect_step, strength_at
+from mws.bottleneck.divergence import Progress
+from mws.bottleneck.geometry import divide_or_zero, gains_and_cosines
+from mws.bottleneck.transform import (
+    Selection,
+    Strength,
+    Transformation,
+    checked_start,
+    redirect_step,
+    strength_at,
+)
+from mws.core.arrays import matmul
+from mws.core.checks import require
+from mws.core.layers import Inputs
+from mws.core.layouts import Axes
+from mws.core.trees import Paths
 from mws.errors import InputError
 
 _STALL = 0.01  # an error that does not beat its best by this fraction has stalled
@@ -62,9 +73,10 @@ def _respond_to_error(
 
 def compete_for_gain(
     rate: Strength,
-    layers: Layers,
+    layers: Paths,
     *,
-    unit_axis: int,
+    unit_axis: Axes = None,
+    stack_axis: Axes = None,
     acceptable_error: jax.Array | float | None = None,
     patience: int = 25,
     metric: jax.Array | None = None,
@@ -81,24 +93,31 @@ def compete_for_gain(
       patience: the number of steps over which the error is averaged and judged.
       metric: a Gram matrix, for weights that are coefficients on examples.
     """
-    if patience < 1:
-        raise InputError(f"patience is {patience}. Pass a positive number of steps.")
+    require(patience >= 1, f"patience is '{patience}'. Pass a positive number of steps.")
+    chosen = Selection(layers, unit_axis, stack_axis)
 
     def init(params: Any) -> CompetitionState:
-        select_layers(params, layers, unit_axis=unit_axis)
-        return CompetitionState(start_progress(), jnp.float32(1), jnp.float32(0), jnp.float32(jnp.inf))
+        return CompetitionState(
+            checked_start(chosen, params), jnp.float32(1), jnp.float32(0), jnp.float32(jnp.inf)
+        )
 
     def update(
-        updates: Any, state: Any, params: Any = None, *, value: jax.Array | None = None, **_: Any
+        updates: Any,
+        state: Any,
+        params: Any = None,
+        *,
+        value: jax.Array | None = None,
+        layer_inputs: Inputs = None,
+        **_: Any,
     ) -> tuple[Any, CompetitionState]:
         current_rate = strength_at(rate, state.progress) * state.pressure
         updates, progress = redirect_step(
             lambda weights: compete(weights, current_rate, metric=metric),
+            chosen,
             updates,
             state.progress,
             params,
-            layers,
-            unit_axis,
+            layer_inputs,
         )
         state = state._replace(progress=progress)
         if acceptable_error is not None:

@@ -4,25 +4,12 @@ Each sees the weights only through inner products. So coefficients on the exampl
 examples' Gram matrix as `metric`, give the same result as the weights on the voxels.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 
+from mws.core.arrays import matmul, safe_sqrt
+from mws.core.trees import widened
 from mws.errors import InputError
-
-
-def widened(values: Any) -> jax.Array:
-    """Returns at least float32: sums of squares overflow in half precision and in integers."""
-    array = jnp.asarray(values)
-    if not jnp.issubdtype(array.dtype, jnp.floating):
-        return array.astype(float)
-    return array.astype(jnp.float32) if array.itemsize < 4 else array
-
-
-def matmul(left: jax.Array, right: jax.Array) -> jax.Array:
-    """Multiplies matrices at full precision on every device."""
-    return jnp.matmul(widened(left), widened(right), precision="highest")
 
 
 def divide_or_zero(numerator: jax.Array, denominator: jax.Array) -> jax.Array:
@@ -33,8 +20,7 @@ def divide_or_zero(numerator: jax.Array, denominator: jax.Array) -> jax.Array:
 
 def sqrt_or_zero(squares: jax.Array, floor: jax.Array | float = 0.0) -> jax.Array:
     """Takes square roots. The value and its gradient are zero at and below `floor`."""
-    empty = squares <= floor
-    return jnp.where(empty, 0, jnp.sqrt(jnp.where(empty, 1, squares)))
+    return safe_sqrt(jnp.where(squares <= floor, 0, squares))
 
 
 def unit_scale(array: jax.Array) -> jax.Array:
@@ -49,15 +35,20 @@ def centred(weights: jax.Array) -> jax.Array:
     return weights - jnp.mean(weights, axis=0, keepdims=True)
 
 
-def net_inputs(weights: jax.Array, inputs: jax.Array) -> jax.Array:
-    """Returns each unit's net input without its bias, shape (patterns, units)."""
+def as_patterns(weights: jax.Array, inputs: jax.Array) -> jax.Array:
+    """Returns a layer's inputs (..., inputs), such as a batch of sequences, as (patterns, inputs)."""
     inputs = widened(inputs)
-    if inputs.ndim != 2 or inputs.shape[1] != weights.shape[-1]:
+    if inputs.ndim < 2 or inputs.shape[-1] != weights.shape[-1]:
         raise InputError(
             f"The layer's inputs have shape {jnp.shape(inputs)}, but its weights, as units × inputs, have "
             f"shape {weights.shape}. Pass patterns × inputs, and check which axis holds the units."
         )
-    return matmul(inputs, weights.T)
+    return inputs.reshape(-1, inputs.shape[-1])
+
+
+def net_inputs(weights: jax.Array, inputs: jax.Array) -> jax.Array:
+    """Returns each unit's net input without its bias, shape (patterns, units)."""
+    return matmul(as_patterns(weights, inputs), weights.T)
 
 
 def unit_products(

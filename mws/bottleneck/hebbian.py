@@ -6,15 +6,18 @@ import jax
 import jax.numpy as jnp
 
 from mws.bottleneck.covariance import concentration, lateral_shift
-from mws.bottleneck.divergence import Progress, advance, start_progress
+from mws.bottleneck.divergence import Progress, start_progress
 from mws.bottleneck.geometry import divide_or_zero, unit_products
-from mws.bottleneck.layers import LayerInputs, Layers, add_to_layers, layer_arguments, select_layers
-from mws.bottleneck.transform import Strength, Transformation, strength_at
+from mws.bottleneck.transform import Found, Selection, Strength, Transformation, add_to_gradient
+from mws.core.checks import require
+from mws.core.layers import Inputs, map_layers
+from mws.core.layouts import Axes
+from mws.core.trees import Paths
 from mws.errors import InputError
 
 
 class HebbianState(NamedTuple):
-    """Lateral weights by path, each (units, units)."""
+    """Lateral weights by path, each (units, units) or a stack of those."""
 
     progress: Progress
     lateral: dict[str, jax.Array]  # eq. 4 over the last whole epoch; zero during the first
@@ -29,7 +32,13 @@ def _scale_free(lateral: jax.Array) -> jax.Array:
 
 
 def add_hebbian_rule(
-    strength: Strength, layers: Layers, *, unit_axis: int, steps_per_epoch: int, literal: bool = False
+    strength: Strength,
+    layers: Paths,
+    *,
+    unit_axis: Axes = None,
+    stack_axis: Axes = None,
+    steps_per_epoch: int,
+    literal: bool = False,
 ) -> Transformation:
     """Applies eq. 8 to each minibatch, with the lateral weights that the last epoch accumulated.
 
@@ -39,30 +48,52 @@ def add_hebbian_rule(
     `covariance_penalty` on all patterns. With `literal=True` they sum to eq. 8, which needs `recentre`
     and can diverge. The other arguments are `add_penalty`'s.
     """
-    if steps_per_epoch < 1:
-        raise InputError(f"steps_per_epoch is {steps_per_epoch}. Pass the number of minibatches in an epoch.")
+    require(
+        steps_per_epoch >= 1,
+        f"steps_per_epoch is '{steps_per_epoch}'. Pass the number of minibatches in an epoch.",
+    )
+    chosen = Selection(layers, unit_axis, stack_axis)
+
+    def silent(found: Found) -> dict[str, jax.Array]:
+        return {
+            path: layer.unstacked(
+                jnp.zeros((*layer.weights.shape[:2], layer.weights.shape[1]), layer.weights.dtype)
+            )
+            for path, layer in found.items()
+        }
 
     def init(params: Any) -> HebbianState:
-        matrices = select_layers(params, layers, unit_axis=unit_axis)
-        silent = {path: jnp.zeros((len(w), len(w)), w.dtype) for path, w in matrices.items()}
-        return HebbianState(start_progress(), silent, jax.tree.map(jnp.copy, silent))
+        return HebbianState(start_progress(), chosen.run(silent, params), chosen.run(silent, params))
+
+    def local_step(lateral: jax.Array, weights: jax.Array, inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+        acting = lateral if literal else steps_per_epoch * _scale_free(lateral)
+        return -lateral_shift(acting, weights, inputs), unit_products(weights, inputs).astype(lateral.dtype)
 
     def update(
-        updates: Any, state: Any, params: Any = None, *, layer_inputs: LayerInputs = None, **_: Any
+        updates: Any, state: Any, params: Any = None, *, layer_inputs: Inputs = None, **_: Any
     ) -> tuple[Any, HebbianState]:
-        arguments = layer_arguments(params, layers, layer_inputs, unit_axis=unit_axis)
-        epoch_ends = (state.progress.count + 1) % steps_per_epoch == 0
-        terms, lateral, accumulating, matrices = {}, {}, {}, {}
-        for path, layer in arguments.items():
-            if len(layer) == 1:
-                raise InputError(f"The Hebbian rule needs the inputs of {path}. Pass layer_inputs to update.")
-            matrices[path], learnt = layer[0], state.lateral[path]
-            acting = learnt if literal else steps_per_epoch * _scale_free(learnt)
-            terms[path] = -strength_at(strength, state.progress) * lateral_shift(acting, *layer)
-            total = state.accumulating[path] + unit_products(*layer).astype(learnt.dtype)
-            lateral[path] = jnp.where(epoch_ends, total, learnt)
-            accumulating[path] = jnp.where(epoch_ends, 0, total)
-        updates = add_to_layers(updates, terms, unit_axis=unit_axis)
-        return updates, HebbianState(advance(state.progress, matrices), lateral, accumulating)
+        def step(found: Found) -> tuple[Any, HebbianState]:
+            epoch_ends = (state.progress.count + 1) % steps_per_epoch == 0
+            terms, lateral, accumulating = {}, {}, {}
+            for path, like in silent(found).items():
+                layer, learnt = found[path], state.lateral[path]
+                if layer.patterns is None:
+                    raise InputError(
+                        f"The Hebbian rule needs the inputs of '{path}'. Pass layer_inputs to update."
+                    )
+                if learnt.shape != like.shape:
+                    raise InputError(
+                        f"The inputs of '{path}' show other units than its shape suggested. Pass "
+                        f"unit_axis={layer.layout.units}, stack_axis={layer.layout.stack}."
+                    )
+                stacked = learnt.reshape(-1, *learnt.shape[-2:])
+                terms[path], products = map_layers(local_step, stacked, *layer.arguments)
+                total = state.accumulating[path] + layer.unstacked(products)
+                lateral[path] = jnp.where(epoch_ends, total, learnt)
+                accumulating[path] = jnp.where(epoch_ends, 0, total)
+            changed, progress = add_to_gradient(updates, state.progress, found, terms, strength)
+            return changed, HebbianState(progress, lateral, accumulating)
+
+        return chosen.run(step, params, layer_inputs)
 
     return Transformation(init, update)

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 import optax
 
 from mws.bottleneck.covariance import covariance_penalty
-from mws.bottleneck.geometry import divide_or_zero, matmul
+from mws.bottleneck.geometry import divide_or_zero
 from mws.bottleneck.transform import ramp
+from mws.core.arrays import matmul
 from mws.core.network import Network, forward
 
 _LEARNING_RATE = 0.03

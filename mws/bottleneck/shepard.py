@@ -7,16 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from mws.bottleneck.decay import mean_cost, variance_cost
-from mws.bottleneck.geometry import (
-    centred,
-    divide_or_zero,
-    matmul,
-    separation_cost,
-    unit_distances,
-    unit_scale,
-)
-from mws.bottleneck.layers import Layers
-from mws.bottleneck.transform import Strength, Transformation, add_gradient, add_penalty, project
+from mws.bottleneck.geometry import centred, divide_or_zero, separation_cost, unit_distances, unit_scale
+from mws.bottleneck.transform import Selection, Strength, Transformation, add_gradient, add_penalty, project
+from mws.core.arrays import matmul
+from mws.core.layouts import Axes
+from mws.core.trees import Paths
 
 
 def shepard_cost(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
@@ -44,21 +39,39 @@ def shepard_penalty(weights: jax.Array, *, metric: jax.Array | None = None) -> j
 
 
 def add_shepard_penalty(
-    strength: Strength, layers: Layers, *, unit_axis: int, metric: jax.Array | None = None
+    strength: Strength,
+    layers: Paths,
+    *,
+    unit_axis: Axes = None,
+    stack_axis: Axes = None,
+    metric: jax.Array | None = None,
 ) -> Transformation:
     """Descends `shepard_penalty`. Chain it before the optimiser; the arguments are `add_penalty`'s."""
     return add_penalty(
-        lambda weights, *_: shepard_penalty(weights, metric=metric), strength, layers, unit_axis=unit_axis
+        lambda weights, *_: shepard_penalty(weights, metric=metric),
+        strength,
+        layers,
+        unit_axis=unit_axis,
+        stack_axis=stack_axis,
     )
 
 
-def add_literal_shepard(strength: Strength, layers: Layers, *, unit_axis: int) -> Transformation:
+def add_literal_shepard(
+    strength: Strength, layers: Paths, *, unit_axis: Axes = None, stack_axis: Axes = None
+) -> Transformation:
     """Applies eq. 3 as printed. Chain it before the optimiser, and `recentre_and_rescale` after."""
-    return add_gradient(lambda weights, *_: shepard_gradient(weights), strength, layers, unit_axis=unit_axis)
+    return add_gradient(
+        lambda weights, *_: shepard_gradient(weights), strength, Selection(layers, unit_axis, stack_axis)
+    )
 
 
 def recentre_and_rescale(
-    separation: jax.Array | float, layers: Layers, *, unit_axis: int, metric: jax.Array | None = None
+    separation: jax.Array | float,
+    layers: Paths,
+    *,
+    unit_axis: Axes = None,
+    stack_axis: Axes = None,
+    metric: jax.Array | None = None,
 ) -> Transformation:
     """Keeps the centroid at zero and the mean distance at `separation`. Chain it after the optimiser."""
 
@@ -66,4 +79,4 @@ def recentre_and_rescale(
         mean_distance = jnp.mean(unit_distances(weights, metric=metric))
         return separation * divide_or_zero(centred(weights), mean_distance)
 
-    return project(normalised, layers, unit_axis=unit_axis)
+    return project(normalised, Selection(layers, unit_axis, stack_axis))

@@ -2,13 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_factor, cho_solve
 
 from mws.core.curvature import output_jacobian
 from mws.core.masks import apply_mask, full_mask
 from mws.core.network import Network, hidden_activations
-from mws.core.objective import Objective, PyTree, per_parameter, squared_error
+from mws.core.objective import Objective, squared_error
+from mws.core.trees import Parameters, PyTree
 from mws.errors import InputError
 
 _STEP_LENGTHS = (0.0, 1.0, 0.5, 0.25, 1 / 16)
@@ -45,10 +45,11 @@ def levenberg_marquardt(objective: Objective, params: PyTree, mask: PyTree = Non
     if objective.loss is not squared_error:
         raise InputError("Levenberg-Marquardt needs the squared error. Train other losses with `train`.")
     mask = full_mask(params) if mask is None else mask
-    start, unravel = ravel_pytree(apply_mask(params, mask))
+    space = Parameters(apply_mask(params, mask))
+    start, unravel = space.vector(), space.with_vector
     dtype = start.dtype
-    alive = ravel_pytree(mask)[0].astype(dtype)
-    decay = per_parameter(objective.decay, params).astype(dtype)
+    alive = space.ravel(mask).astype(dtype)
+    decay = space.ravel(objective.decay).astype(dtype)
     lengths, factors = jnp.array(_STEP_LENGTHS, dtype), jnp.array(_DAMPING_FACTORS, dtype)
     tiny = float(jnp.finfo(dtype).eps) ** 0.5
 

@@ -2,28 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 
+from mws.core.trees import Parameters, PyTree
 from mws.errors import InputError
-
-PyTree: TypeAlias = Any
 
 
 def squared_error(outputs: jax.Array, targets: jax.Array) -> jax.Array:
     """Returns half the squared error of each output, the paper's E."""
     return 0.5 * (outputs - targets.reshape(outputs.shape)) ** 2
-
-
-def per_parameter(value: PyTree, params: PyTree) -> jax.Array:
-    """Flattens a scalar, a prefix of `params` or a whole tree into one value for each parameter."""
-    spread = jax.tree.broadcast(value, params)
-    return ravel_pytree(
-        jax.tree.map(lambda part, leaf: jnp.broadcast_to(part, jnp.shape(leaf)), spread, params)
-    )[0]
 
 
 @jax.tree_util.register_dataclass
@@ -61,5 +50,5 @@ class Objective:
 
     def cost(self, params: PyTree) -> jax.Array:
         """Returns the error plus the decay term."""
-        flat, _ = ravel_pytree(params)
-        return self.error(params) + 0.5 * jnp.sum(per_parameter(self.decay, params) * flat**2)
+        space = Parameters(params)
+        return self.error(params) + 0.5 * jnp.sum(space.ravel(self.decay) * space.vector() ** 2)

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 
 from mws.core.masks import Pruned, apply_mask, count_alive, full_mask
-from mws.core.objective import PyTree
 from mws.core.pruning import Pruner
+from mws.core.trees import Parameters, PyTree
 from mws.errors import InputError
 
 
@@ -56,7 +55,7 @@ def pruning_path(
             f"fraction is {fraction} and smallest is {smallest}. Give 0 < fraction < 1, smallest >= 0."
         )
     mask = full_mask(params) if mask is None else mask
-    sizes = [ravel_pytree(params)[0].size]
+    sizes = [Parameters(params).size]
     while sizes[-1] > smallest:
         sizes.append(max(smallest, min(sizes[-1] - 1, math.ceil(sizes[-1] * (1 - fraction)))))
     ascending = jnp.array(sizes[::-1], jnp.int32)

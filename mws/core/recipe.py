@@ -10,9 +10,10 @@ from mws.core.curvature import gauss_newton, gauss_newton_diagonal, hessian_diag
 from mws.core.least_squares import levenberg_marquardt
 from mws.core.masks import Pruned, full_mask
 from mws.core.network import Network, drop_dead_units, forward, init_network
-from mws.core.objective import Objective, PyTree
+from mws.core.objective import Objective
 from mws.core.path import PruningCurve, PruningPath, pruning_path
 from mws.core.pruning import Pruner, magnitude_pruning, optimal_brain_damage, optimal_brain_surgeon
+from mws.core.trees import PyTree
 
 PRUNABLE = Network(hidden_weights=True, hidden_bias=True, output_weights=True, output_bias=False)  # type: ignore[arg-type]
 

@@ -11,7 +11,8 @@ import optax
 from mws.core.least_squares import solve_output_weights
 from mws.core.masks import apply_mask
 from mws.core.network import Network, forward, read_out
-from mws.core.objective import Objective, PyTree, squared_error
+from mws.core.objective import Objective, squared_error
+from mws.core.trees import Parameters, PyTree, is_parameter
 
 
 class MaskedState(NamedTuple):
@@ -73,20 +74,36 @@ def train(
 
     `value_and_gradient` replaces `jax.value_and_grad(cost)`, and `after_step` edits the parameters.
     """
-    evaluate = value_and_gradient or jax.value_and_grad(cost)
-    rule = optax.with_extra_args_support(optimizer) if mask is None else keep_pruned(optimizer, mask)
+    whole = params if mask is None else apply_mask(params, mask)
+
+    def trainable(tree: PyTree) -> PyTree:
+        return jax.tree.map(lambda leaf, value: value if is_parameter(leaf) else None, whole, tree)
+
+    def rejoined(point: PyTree) -> PyTree:
+        return Parameters(whole).with_leaves(jax.tree.leaves(point))
+
+    def cost_at(point: PyTree) -> jax.Array:
+        return cost(rejoined(point))
+
+    rule = (
+        optax.with_extra_args_support(optimizer) if mask is None else keep_pruned(optimizer, trainable(mask))
+    )
 
     def step(
         carry: tuple[PyTree, optax.OptState], _: None
     ) -> tuple[tuple[PyTree, optax.OptState], jax.Array]:
         params, state = carry
-        value, gradient = evaluate(params)
-        updates, state = rule.update(gradient, state, params, value=value, grad=gradient, value_fn=cost)
-        return (after_step(optax.apply_updates(params, updates)), state), value
+        if value_and_gradient:
+            value, gradient = value_and_gradient(rejoined(params))
+            gradient = trainable(gradient)
+        else:
+            value, gradient = jax.value_and_grad(cost_at)(params)
+        updates, state = rule.update(gradient, state, params, value=value, grad=gradient, value_fn=cost_at)
+        return (trainable(after_step(rejoined(optax.apply_updates(params, updates)))), state), value
 
-    params = params if mask is None else apply_mask(params, mask)
+    params = trainable(whole)
     (params, _), costs = jax.lax.scan(step, (params, rule.init(params)), length=steps)
-    return Trained(params, costs)
+    return Trained(rejoined(params), costs)
 
 
 def train_weights(

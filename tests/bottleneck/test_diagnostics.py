@@ -119,3 +119,27 @@ def test_compress_keeps_a_layer_that_has_no_bottleneck():
 def test_compress_refuses_a_diverged_network():
     with pytest.raises(InputError, match="finite outputs"):
         bn.compress(Network(LOW_RANK * np.nan, normal(9, 12), normal(10, 2, 12), normal(11, 2)), X)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_random_layer_is_no_bottleneck_but_one_short_of_full_rank_is(seed):
+    weights, diagnose = normal(seed, 384, 384), jax.jit(bn.diagnose)
+    assert diagnose(weights).verdict == "none"
+    assert diagnose(weights - weights.mean(axis=0)).verdict == "distributed"
+
+
+def test_compress_runs_the_users_own_function():
+    def predict(params, x):
+        return jax.nn.relu(x @ params["first"]) @ params["second"]
+
+    params = {"first": LOW_RANK.T + 1e-2 * normal(3, 8, 12), "second": normal(10, 12, 2)}
+    fresh = normal(12, 200, 8)
+    small = bn.compress(params, X, predict=predict, tolerance=0.1, check_inputs=fresh)
+    before, after = (np.maximum(fresh @ p["first"], 0) @ p["second"] for p in (params, small.params))
+    close(small.change, np.sqrt(((after - before) ** 2).mean() / before.var(axis=0).mean()))
+    assert 0 < small.change < 0.1
+    assert np.linalg.matrix_rank(small.params["first"]) == 2 and list(small.factors) == ["first"]
+    assert small.parameters == 2 * (8 + 12) + 12 * 2
+    assert not bn.compress(params, X, predict=predict, tolerance=1e-4).factors
+    with pytest.raises(InputError, match="predict="):
+        bn.compress(params, X)

@@ -177,3 +177,65 @@ def test_a_stalled_error_relaxes_competition_and_recruits_units():
 def test_mistakes_are_named(transformation, extra, message):
     with pytest.raises(InputError, match=message):
         first_update(transformation, TREE, **extra)
+
+
+def test_attention_kernels_and_stacks_are_read_by_their_axes_or_their_bias():
+    query, stack = (
+        RNG.normal(size=(32, 4, 8)).astype("float32"),
+        RNG.normal(size=(6, 32, 64)).astype("float32"),
+    )
+    close(bn.select_layers({"q": query}, "q", unit_axis=(1, 2))["q"], query.reshape(32, 32).T)
+    close(bn.select_layers({"s": stack}, "s", unit_axis=-1, stack_axis=0)["s"], stack.swapaxes(1, 2))
+    params = {"q": {"kernel": query, "bias": query[0]}, "s": {"kernel": stack, "bias": stack[:, 0]}}
+    for options in ({}, {"unit_axis": -1}):
+        found = bn.select_layers(params, "*/kernel", **options)
+        assert {path: w.shape for path, w in found.items()} == {"q/kernel": (32, 32), "s/kernel": (6, 64, 32)}
+
+
+def test_each_layer_of_a_stack_has_its_own_penalty():
+    stack, inputs = np.stack([W.T, W.T[::-1]]), np.stack([A, A**2])
+    updates = first_update(
+        bn.add_covariance_penalty(1.0, "w", unit_axis=-1), {"w": stack}, layer_inputs=inputs
+    )
+    for update, kernel, patterns in zip(updates["w"], stack, inputs, strict=True):
+        close(update, 1 + jax.grad(bn.covariance_penalty)(kernel.T, patterns).T)
+
+
+def test_sequences_and_images_are_accepted_as_a_layers_inputs():
+    close(bn.covariance_penalty(W, A.reshape(2, 3, 4)), bn.covariance_penalty(W, A))
+    close(bn.covariance_gradient(W, A.reshape(2, 3, 4)), bn.covariance_gradient(W, A))
+    kernel, images = (np.float32(RNG.normal(size=shape)) for shape in ((3, 3, 3, 5), (2, 6, 6, 3)))
+    outputs = jax.lax.conv_general_dilated(
+        images, kernel, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
+    )
+    energies = np.linalg.svd(np.reshape(outputs, (-1, 5)))[1] ** 2
+    found = bn.total_penalty(bn.covariance_penalty, {"w": kernel}, "w", unit_axis=-1, layer_inputs=images)
+    close(found, np.log(energies.sum() ** 2 / np.sum(energies**2)))
+
+
+@pytest.mark.parametrize(
+    ("factory", "options"),
+    [
+        (bn.add_covariance_penalty, {"strength": 0.5}),
+        (bn.add_shepard_penalty, {"strength": optax.constant_schedule(0.5)}),
+        (bn.add_hebbian_rule, {"strength": 0.5, "steps_per_epoch": 1}),
+        (bn.compete_for_gain, {"rate": 0.1, "acceptable_error": 0.1}),
+        (bn.recentre_and_rescale, {"separation": 2.0}),
+    ],
+)
+def test_injected_hyperparameters_may_be_traced(factory, options):
+    def second_update(transformation):
+        params, update = {"w": W.T}, jax.jit(transformation.update)
+        state = update(params, transformation.init(params), params, layer_inputs=A, value=1.0)[1]
+        return update(params, state, params, layer_inputs=A, value=1.0)[0]["w"]
+
+    options = options | {"layers": "w", "unit_axis": -1}
+    close(second_update(optax.inject_hyperparams(factory)(**options)), second_update(factory(**options)))
+
+
+def test_injection_works_when_the_whole_run_is_traced():
+    def run(strength, make):
+        return descend(optax.chain(make(strength, **WHERE), optax.sgd(0.1)), 3)[0]
+
+    injected = jax.jit(run, static_argnums=1)(0.5, optax.inject_hyperparams(bn.add_covariance_penalty))
+    close(injected, run(0.5, bn.add_covariance_penalty))

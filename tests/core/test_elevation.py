@@ -103,3 +103,14 @@ def test_exact_p_value_is_the_rank_among_all_examples(wide):
         expected.append(np.mean(distances >= distances[-1]))
     assert len(set(expected)) > 1
     np.testing.assert_allclose(jax.jit(elevation.exact_p_value)(*products(wide[:8], wide[8:])), expected)
+
+
+@pytest.mark.parametrize("groups", [None, GROUPS], ids=["examples", "groups"])
+def test_the_truncated_distance_has_the_gradient_of_finite_differences(wide, groups):
+    def total(x):
+        centred = x - x.mean(axis=0)
+        return sum(part.sum() for part in elevation.leave_out_truncated(centred @ centred.T, 3, groups))
+
+    direction, evaluate = np.random.default_rng(1).normal(size=wide.shape), jax.jit(jax.value_and_grad(total))
+    slope = (evaluate(wide + 1e-5 * direction)[0] - evaluate(wide - 1e-5 * direction)[0]) / 2e-5
+    assert np.sum(evaluate(wide)[1] * direction) == pytest.approx(float(slope), rel=1e-5)

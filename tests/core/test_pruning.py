@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import jax
 import jax.numpy as jnp
@@ -64,11 +65,10 @@ def test_curvatures_match_dense_formulas():
     np.testing.assert_allclose(
         ravel_pytree(jax.jit(curvature.gauss_newton_diagonal(objective))(params))[0], np.diag(expected)
     )
+    matrices, members = map(np.asarray, jax.jit(curvature.gauss_newton(objective, block=7))(params))
+    assert sorted(members[members < 20]) == list(range(20))
     padded = np.pad(expected, (0, 1))
-    blocks = [padded[start : start + 7, start : start + 7] for start in (0, 7, 14)]
-    np.testing.assert_allclose(
-        jax.jit(curvature.gauss_newton(objective, block=7))(params), blocks, atol=1e-12
-    )
+    np.testing.assert_allclose(matrices, [padded[np.ix_(rows, rows)] for rows in members], atol=1e-12)
 
     gradient = jax.jit(jax.grad(lambda point: objective.error(unravel(point))))
     exact = np.array([(gradient(flat + step) - gradient(flat - step)) / 2e-6 for step in 1e-6 * np.eye(20)])
@@ -115,12 +115,14 @@ def test_surgeon_in_blocks_equals_the_full_one_on_a_block_diagonal_matrix():
     curvatures = (
         curvature.gauss_newton(objective, block=3),
         lambda w: curvature.gauss_newton(objective)(w) * same_block,
+        lambda w: curvature.gauss_newton(objective, block=3)(w).matrices,
     )
     alive = np.ones(8, bool)
-    in_blocks, whole = (
+    in_blocks, whole, plain = (
         jax.jit(pruning.optimal_brain_surgeon(matrix, 1.0))(refit(alive), alive, 5) for matrix in curvatures
     )
     np.testing.assert_allclose(in_blocks.params, whole.params)
+    np.testing.assert_allclose(plain.params, whole.params)
     assert in_blocks.mask.sum() == 3
 
 
@@ -230,3 +232,70 @@ def test_surgeon_beats_magnitude_on_a_flax_net_for_digits():
         )
     )
     assert surgeon < magnitude
+
+
+def test_blocks_follow_each_units_inputs_however_the_weights_are_stored():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 4)) @ rng.normal(size=(4, 16)) + 0.05 * rng.normal(size=(200, 16))
+    weights, bias = rng.normal(size=(16, 16)), rng.normal(size=16)
+    errors = []
+    for stored, apply in ((weights, lambda w, x: x @ w), (weights.T, lambda w, x: x @ w.T)):
+        params = {"a": bias[:3], "bias": bias, "w": stored}  # the odd leaf must not shift the blocks
+        objective = Objective(lambda p, x, apply=apply: apply(p["w"], x) + p["bias"], x, x @ weights + bias)
+        for block in (16, None):
+            prunable = {"a": False, "bias": False, "w": True}
+            prune = pruning.optimal_brain_surgeon(curvature.gauss_newton(objective, block), prunable=prunable)
+            errors.append(objective.error(jax.jit(prune)(params, masks.full_mask(params), 128).params))
+    np.testing.assert_allclose(errors, errors[1], rtol=0.03)  # the full matrix also moves the bias
+    assert errors[0] < 1e-3 * objective.error(params | {"w": 0 * weights})
+
+
+def test_a_removal_does_not_copy_every_block():
+    blocks = jnp.broadcast_to(jnp.eye(8), (50, 8, 8))
+    prune = jax.jit(pruning.optimal_brain_surgeon(lambda _: blocks))
+    program = prune.lower(jnp.arange(400.0), jnp.ones(400, bool), 300).compile().as_text()
+    loops = [body for body in program.split("\n\n") if not body.startswith("ENTRY")]
+    assert any("f64[50,10,8]" in body for body in loops)  # each block, with two rows for its bookkeeping
+    assert not any(re.search(r"f64\[50,10,8\]\S* copy\(", body) for body in loops)
+
+
+@pytest.mark.parametrize(
+    ("pruner", "count", "message"),
+    [
+        (pruning.optimal_brain_surgeon(lambda w: jnp.eye(4).at[1, 2].set(jnp.nan)), 2, "NaN"),
+        (pruning.optimal_brain_damage(lambda w: jnp.array([1, jnp.nan, 1, 1])), 2, "NaN"),
+        (pruning.optimal_brain_surgeon(lambda w: jnp.eye(4)), 0.5, "count is '0.5'"),
+        (pruning.magnitude_pruning(), 0.5, "count is '0.5'"),
+        (pruning.magnitude_pruning(), -1, "count is '-1'"),
+    ],
+)
+def test_bad_values_raise_or_show_as_nan(pruner, count, message):
+    weights, mask = jnp.arange(1.0, 5), jnp.ones(4, bool)
+    with pytest.raises(InputError, match=message):
+        pruner(weights, mask, count)
+    traced = jax.jit(pruner)(weights, mask, count)
+    assert np.isnan(traced.params).all() and traced.mask.all()
+
+
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        lambda w, x: jnp.tanh(50 + x @ w),
+        lambda w, x: jnp.tanh(x @ jax.lax.stop_gradient(w)),
+        lambda w, x: jnp.round(x @ w),
+        lambda w, x: jnp.tanh(x @ (1e3 * w)),
+        lambda w, x: jax.nn.relu(abs(x) @ w),
+    ],
+    ids=["saturated", "stop_gradient", "rounded", "steep", "switched off"],
+)
+def test_dropping_disconnected_weights_never_changes_the_function(hidden):
+    rng = np.random.default_rng(0)
+    params, x = random_layers(rng), 1 + rng.random((9, 4))
+    params["first"][:, 0] = -1
+
+    def predict(params, x):
+        return hidden(params["first"], x) @ params["second"] + params["bias"]
+
+    tidied = jax.jit(masks.drop_disconnected(predict, x))(params, masks.full_mask(params))
+    np.testing.assert_allclose(predict(tidied.params, x), predict(params, x), rtol=1e-12)
+    assert masks.count_alive(tidied.mask) == 20
