@@ -15,6 +15,8 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from mws.errors import InputError
 
+__all__ = ["Table", "concatenate", "grid", "select", "sweep", "write_csv"]
+
 Table = dict[str, np.ndarray]  # columns of equal length; pandas and polars take it as it is
 Run = Callable[..., Mapping[str, Any]]
 _Fixed = tuple[tuple[str, Hashable], ...]
@@ -22,7 +24,14 @@ _RUNS = PartitionSpec("runs")
 
 
 def grid(**axes: Iterable[Any]) -> Table:
-    """Returns every combination of the values as a table. The last axis varies fastest."""
+    """Makes a table of every combination of some values.
+
+    Args:
+        **axes: the values of each setting. The last varies fastest.
+
+    Returns:
+        A dict of equally long columns.
+    """
     rows = list(itertools.product(*axes.values()))
     return {name: _column([row[column] for row in rows]) for column, name in enumerate(axes)}
 
@@ -46,18 +55,38 @@ def _column(values: Any) -> np.ndarray:
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
-    """Stacks tables that have the same columns."""
+    """Stacks tables.
+
+    Args:
+        tables: tables that have the same columns.
+
+    Returns:
+        One table with all their rows.
+    """
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
 def select(table: Table, **values: Any) -> Table:
-    """Returns the rows in which the named columns have these values."""
+    """Picks rows of a table.
+
+    Args:
+        table: a dict of columns.
+        **values: the value that each named column must have.
+
+    Returns:
+        A table of the rows that match.
+    """
     rows = np.all([table[name] == value for name, value in values.items()], axis=0)
     return {name: column[rows] for name, column in table.items()}
 
 
 def write_csv(table: Table, path: str | Path) -> None:
-    """Writes the columns that hold one value a row."""
+    """Writes the columns that hold one value a row.
+
+    Args:
+        table: a dict of columns.
+        path: the file to write.
+    """
     columns = {name: column for name, column in table.items() if column.ndim == 1}
     with Path(path).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
@@ -143,6 +172,15 @@ def sweep(
         once for each combination of them. All others are traced.
       batch_size: the most runs that one device holds at a time, which bounds the memory.
       devices: where to run. The default is every device of every process.
+
+    Returns:
+      A table with the settings' columns, and one more for each result.
+
+    Examples:
+      >>> from mws import sweep
+      >>> table = sweep.sweep(lambda a, b: {"total": a + b}, sweep.grid(a=[1, 2], b=[10, 20]))
+      >>> table["total"].tolist()
+      [11, 21, 12, 22]
     """
     static = [static] if isinstance(static, str) else static
     table = {name: _column(column) for name, column in settings.items()}

@@ -19,6 +19,7 @@ _BASELINE_DECAYS = (
     *((decay, decay) for decay in (0.001, 0.003, 0.02, 0.03, 0.05)),
     *((0.01, 0.001), (0.05, 0.005), (0.001, 0.01), (0.03, 0.003)),
 )
+_NOISES = ("noise_error", "input_noise_error")  # on the hidden activations, and on the inputs
 
 
 class Method(NamedTuple):
@@ -162,7 +163,7 @@ def _accuracy_row(runs: Table, setting: Setting, baseline: Setting) -> dict[str,
         **setting._asdict(),
         "diverged": rows["diverged"].sum(),
         **{name: np.median(rows[name]) for name in sizes},
-        **{name: np.mean(rows[name]) for name in ("test_error", "deletion_error", "noise_error")},
+        **{name: np.mean(rows[name]) for name in ("test_error", "deletion_error", *_NOISES)},
         **paired("error_ratio", np.divide, rows["test_error"], _column(runs, baseline, "test_error")),
     }
 
@@ -179,6 +180,10 @@ def _damage_row(runs: Table, aim: str, ours: Setting, rival: Setting) -> dict[st
         row |= {prefix + name: value for name, value in values.items()}
     row |= paired("error_difference", np.subtract, *errors)
     row |= paired("damage_ratio", np.divide, deletions[0] - errors[0], deletions[1] - errors[1])
+    for name in _NOISES:
+        rises = [_column(runs, s, name) - error for s, error in zip((ours, rival), errors, strict=True)]
+        row |= {name: rises[0].mean() + errors[0].mean(), f"rival_{name}": rises[1].mean() + errors[1].mean()}
+        row |= paired(name.replace("error", "ratio"), np.divide, *rises)
     # Half the damage or less, and no sign that the rival is the more accurate.
     return row | {"claim_holds": row["damage_ratio_high"] <= 0.5 and row["error_difference_low"] <= 0}
 

@@ -32,7 +32,7 @@ def _affine(layer: Layer, inputs: jax.Array) -> jax.Array:
     return jnp.matmul(inputs, layer["weights"].T, precision="highest") + layer["bias"][None, :]
 
 
-def _forward(hidden: Sequence[Layer], output: Layer, inputs: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
+def forward(hidden: Sequence[Layer], output: Layer, inputs: jax.Array) -> tuple[jax.Array, list[jax.Array]]:
     """Returns the outputs, and the inputs of every layer."""
     layer_inputs = [inputs]
     for layer in hidden:
@@ -91,7 +91,7 @@ def train(
     optimiser = _optimiser(penalty, strength, learning_rate, steps, jnp.sum(present))
 
     def cost(params: dict[str, Any]) -> tuple[jax.Array, tuple[jax.Array, list[jax.Array]]]:
-        outputs, layer_inputs = _forward(params["hidden"], params["output"], x)
+        outputs, layer_inputs = forward(params["hidden"], params["output"], x)
         errors = (
             optax.l2_loss(outputs, y)[:, 0] if loss == "squared" else optax.softmax_cross_entropy(outputs, y)
         )
@@ -127,7 +127,7 @@ def measure(**settings: Any) -> dict[str, jax.Array]:
     targets, share = jnp.asarray(sample.test_y), jnp.asarray(sample.test_share)
 
     def error_of(activations: jax.Array) -> jax.Array:
-        outputs, _ = _forward(later, params["output"], activations)
+        outputs, _ = forward(later, params["output"], activations)
         if settings["loss"] == "softmax":
             return jnp.sum(share * (jnp.argmax(outputs, axis=1) != jnp.argmax(targets, axis=1)))
         variance = jnp.sum(share * (targets[:, 0] - jnp.sum(share * targets[:, 0])) ** 2)
@@ -141,6 +141,9 @@ def measure(**settings: Any) -> dict[str, jax.Array]:
         "test_error": error_of(activations),
         "deletion_error": jnp.max(bottleneck.deletion_errors(error_of, activations, resting)),
         "noise_error": bottleneck.noise_error(noise_key, error_of, activations, draws=2),
+        "input_noise_error": bottleneck.noise_error(
+            noise_key, lambda x: error_of(jnp.tanh(_affine(first, x))), jnp.asarray(sample.test_x), draws=2
+        ),
         **bottleneck.diagnose(first["weights"])._asdict(),
         "last_layer_rank": bottleneck.effective_rank(params["hidden"][-1]["weights"]),
     }

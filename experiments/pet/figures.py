@@ -31,7 +31,7 @@ def pruning_run(path: PruningPath) -> Figure:
     axes.plot(sizes, path.curve.training_error, color="black", label="Training")
     for name, errors, color in (
         ("Validation", path.curve.validation_error, "C0"),
-        ("Test", path.records, "C1"),
+        ("Test", path.records.test_error, "C1"),
     ):
         best = int(sizes[last_minimum(np.asarray(errors))])
         axes.plot(sizes, errors, "--", color=color, label=f"{name}: least at {best} parameters")
@@ -122,7 +122,7 @@ def spread(paths: PruningPath, top_inputs: np.ndarray) -> Figure:
     figure = Figure((11, 3.7), layout="constrained")
     errors, sizes, inputs = figure.subplots(1, 3)
     errors.axline((0, 0), slope=1, color="0.7", linewidth=1)
-    errors.plot(paths.records[:, 0], at_selected(paths.records, paths), "o", alpha=0.7)
+    errors.plot(paths.records.test_error[:, 0], at_selected(paths.records.test_error, paths), "o", alpha=0.7)
     errors.set(xlabel="Test MSE / variance, unpruned", ylabel="Pruned and selected")
     sizes.hist(at_selected(paths.curve.parameters, paths), bins=15, range=(0, paths.curve.parameters.max()))
     sizes.set(xlabel="Parameters of the selected net", ylabel="Seeds")

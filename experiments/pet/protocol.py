@@ -1,13 +1,12 @@
 """The protocol of Lautrup et al., sections 5 and 6, as functions that vmap over random splits."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mws.core import recipe
+from mws.core import curvature, pruning, recipe
 from mws.core.inflation import clipped_scale
 from mws.core.metric import center_metric
 from mws.core.network import Network
@@ -15,8 +14,31 @@ from mws.core.objective import Objective
 from mws.core.path import PruningPath
 from mws.core.pruning import Pruner
 from mws.core.spectrum import decompose, project
+from mws.core.trees import Parameters
 
 MOST_COMPONENTS = 64
+
+
+def exact_damage(objective: Objective) -> Pruner:
+    """Optimal Brain Damage on the diagonal of `jax.hessian`."""
+    matrix = curvature.hessian(objective.error)
+    return pruning.optimal_brain_damage(
+        lambda net: Parameters(net).unravel(matrix(net).diagonal()), objective.decay, recipe.PRUNABLE
+    )
+
+
+def exact_surgeon(objective: Objective) -> Pruner:
+    """Optimal Brain Surgeon on `jax.hessian`."""
+    return pruning.optimal_brain_surgeon(curvature.hessian(objective.error), objective.decay, recipe.PRUNABLE)
+
+
+METHODS = {
+    "obd": exact_damage,
+    "obs": exact_surgeon,
+    "obd_gauss_newton": recipe.damage,
+    "obs_gauss_newton": recipe.surgeon,
+    "magnitude": recipe.magnitude,
+}
 
 
 class Split(NamedTuple):
@@ -36,6 +58,13 @@ class Problem(NamedTuple):
     cure: jax.Array  # (components,), the factors against variance inflation
 
 
+class Record(NamedTuple):
+    """What is kept of each round of pruning."""
+
+    test_error: jax.Array
+    network: Network
+
+
 def paper_split(examples: int, seed: int, keep: int | None = None) -> Split:
     """Draws an eighth of the examples to validate and an eighth to test; row `keep` stays in training."""
     order = np.random.default_rng(seed).permutation(examples)
@@ -44,11 +73,6 @@ def paper_split(examples: int, seed: int, keep: int | None = None) -> Split:
         for rows in order[order != keep][: examples // 8 * 2].reshape(2, -1)
     )
     return Split(~validation & ~test, validation, test)
-
-
-def paper_splits(examples: int, seeds: int, keep: int | None = None) -> Split:
-    """Stacks one split for each seed."""
-    return Split(*np.stack([paper_split(examples, seed, keep) for seed in range(seeds)], axis=1))
 
 
 def prepare(gram: jax.typing.ArrayLike, y: jax.typing.ArrayLike, split: Split) -> Problem:
@@ -67,19 +91,31 @@ def prepare(gram: jax.typing.ArrayLike, y: jax.typing.ArrayLike, split: Split) -
 
 
 def prune(
-    key: jax.Array, problem: Problem, split: Split, method: Callable[[Objective], Pruner] = recipe.damage
+    key: jax.Array, problem: Problem, split: Split, method: str = "obd", decay: float = 1.0, units: int = 3
 ) -> PruningPath:
-    """Trains 3 hidden units with decay 1 and prunes them. Test errors are recorded and decide nothing."""
+    """Trains a net and prunes it. Each round's `Record` is kept, and decides nothing."""
 
-    def test_error(network: Network, mask: Network) -> jax.Array:
-        return recipe.mean_squared_error(
-            network, problem.coordinates, problem.targets, jnp.asarray(split.test)
-        )
+    def record(network: Network, mask: Network) -> Record:
+        rows = jnp.asarray(split.test)
+        return Record(recipe.mean_squared_error(network, problem.coordinates, problem.targets, rows), network)
 
     used, validation = jnp.logical_not(split.test), jnp.asarray(split.validation)
     return recipe.train_and_prune(
-        key, problem.coordinates, problem.targets, used, validation, method=method, record=test_error
+        key,
+        problem.coordinates,
+        problem.targets,
+        used,
+        validation,
+        units=units,
+        decays=(decay,),
+        method=METHODS[method],
+        record=record,
     )
+
+
+def first_within(path: PruningPath, size: int) -> np.ndarray:
+    """Returns the first round whose net has at most `size` parameters. A dead unit takes several at once."""
+    return np.argmax(np.asarray(path.curve.parameters) <= size, axis=-1)
 
 
 def cured(problem: Problem, split: Split) -> Problem:

@@ -24,10 +24,10 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 
-from experiments.pet.protocol import mean_and_error, paper_splits, prepare, prune
-from mws.compute.products import gram
+from experiments.pet.protocol import first_within, mean_and_error, prepare, prune
+from experiments.pet.studies import phantom_study
 from mws.compute.workers import blas_threads_for
-from mws.core import pruning, recipe
+from mws.core import pruning
 from mws.core.curvature import gauss_newton, gauss_newton_diagonal, hessian, hessian_diagonal
 from mws.core.least_squares import levenberg_marquardt
 from mws.core.masks import full_mask
@@ -36,13 +36,13 @@ from mws.core.objective import Objective
 from mws.core.path import pruning_path
 from mws.core.training import train
 from mws.core.trees import PyTree
-from mws.data.phantom import PAPER_SHAPE, pet_phantom
+from mws.data.phantom import PAPER_SHAPE
 
 PHANTOM_METHODS = {
-    "Magnitude": recipe.magnitude,
-    "OBD": recipe.damage,
-    "OBD, exact": recipe.exact_damage,
-    "OBS": recipe.surgeon,
+    "Magnitude": "magnitude",
+    "OBD": "obd_gauss_newton",
+    "OBD, exact": "obd",
+    "OBS": "obs_gauss_newton",
 }
 PHANTOM_SIZES = (148, 100, 60, 35, 20, 10, 5)
 WEIGHTS_ONLY = {"weights": True, "biases": False}
@@ -92,19 +92,18 @@ def on_phantom(
     shape: tuple[int, int, int], seeds: int
 ) -> tuple[dict[str, Comparison], dict[str, np.ndarray]]:
     """Returns the errors along each method's path, and the saliencies of the first seed's net."""
-    phantom = pet_phantom(0, shape)
-    splits = paper_splits(len(phantom.x), seeds, phantom.outlier)
-    problems = jax.jit(jax.vmap(prepare, (None, None, 0)))(gram(phantom.x), phantom.frequency, splits)
+    study = phantom_study(seeds, shape)
+    splits = study.splits
+    problems = jax.jit(jax.vmap(prepare, (0, None, 0)))(study.centred, study.y, splits)
     keys = jax.random.split(jax.random.key(0), seeds)
     training, test = {}, {}
     for name, method in PHANTOM_METHODS.items():
         paths = jax.device_get(
             jax.jit(jax.vmap(functools.partial(prune, method=method)))(keys, problems, splits)
         )
-        # Dead units go in one step, so take the first net that has at most each size.
-        rounds = np.argmax(paths.curve.parameters[:, :, None] <= np.array(PHANTOM_SIZES), axis=1)
+        rounds = np.column_stack([first_within(paths, size) for size in PHANTOM_SIZES])
         training[name] = np.take_along_axis(paths.curve.training_error, rounds, axis=1)
-        test[name] = np.take_along_axis(paths.records, rounds, axis=1)
+        test[name] = np.take_along_axis(paths.records.test_error, rounds, axis=1)
     rows = splits.training[0]
     objective = Objective(forward, problems.coordinates[0][rows], problems.targets[0][rows], decay=1.0)
     comparisons = {

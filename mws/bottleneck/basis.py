@@ -16,17 +16,32 @@ from mws.errors import InputError
 
 
 class VirtualBasis(NamedTuple):
-    """A layer of `rank` linear units that stands in for the weights: W ≈ mixing @ basis."""
+    """A layer of `rank` linear units that stands in for the weights: W ≈ mixing @ basis.
 
-    mixing: jax.Array  # U, (units, rank)
-    basis: jax.Array  # V, (rank, inputs); orthonormal under the metric, strongest first
-    energy: jax.Array  # (rank,): each row's share of the layer's squared weights
+    Attributes:
+        mixing: U, (units, rank).
+        basis: V, (rank, inputs). The rows are orthonormal under the metric, and the strongest comes first.
+        energy: (rank,), each row's share of the layer's squared weights.
+    """
+
+    mixing: jax.Array
+    basis: jax.Array
+    energy: jax.Array
 
 
 def energy_shares(
     weights: jax.Array, inputs: jax.Array | None = None, *, metric: jax.Array | None = None
 ) -> jax.Array:
-    """Returns the squared singular values as shares of their sum, descending, shape (units,)."""
+    """Returns the squared singular values as shares of their sum.
+
+    Args:
+        weights: (units, inputs).
+        inputs: (patterns, inputs), with any further leading axes. Without them the inputs count as white.
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        (units,), descending.
+    """
     products = unit_products(unit_scale(weights), inputs, metric=metric)
     energies = jnp.maximum(jnp.linalg.eigvalsh(products)[::-1], 0)
     return divide_or_zero(energies, jnp.sum(energies))
@@ -49,7 +64,16 @@ def rank_holding(shares: jax.Array, energy: float) -> jax.Array:
 def effective_rank(
     weights: jax.Array, inputs: jax.Array | None = None, *, metric: jax.Array | None = None
 ) -> jax.Array:
-    """Returns (Σ s²)² / Σ s⁴ over the singular values s. It discounts weak directions: see `energy_rank`."""
+    """Returns (Σ s²)² / Σ s⁴ over the singular values s. It discounts weak directions: see `energy_rank`.
+
+    Args:
+        weights: (units, inputs).
+        inputs: (patterns, inputs), with any further leading axes. Without them the inputs count as white.
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        A scalar from 1 to the rank, or 0 for a layer of zeros.
+    """
     share = concentration(unit_products(unit_scale(weights), inputs, metric=metric))
     return divide_or_zero(jnp.ones_like(share), share)
 
@@ -61,7 +85,17 @@ def energy_rank(
     metric: jax.Array | None = None,
     energy: float = 0.99,
 ) -> jax.Array:
-    """Returns the fewest directions that hold `energy` of the squared singular values."""
+    """Counts the fewest directions that hold a share of the squared singular values.
+
+    Args:
+        weights: (units, inputs).
+        inputs: (patterns, inputs), with any further leading axes. Without them the inputs count as white.
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+        energy: that share.
+
+    Returns:
+        An integer scalar.
+    """
     return rank_holding(energy_shares(weights, inputs, metric=metric), energy)
 
 
@@ -76,12 +110,25 @@ def virtual_basis(
     """Factors the weights into the few directions that the layer uses, and how each unit mixes them.
 
     Args:
-      weights: (units, inputs).
-      inputs: (patterns, inputs), to rank directions by the net input that they carry.
-      metric: the examples' Gram matrix, if `weights` are coefficients on examples. The basis rows are
-        then coefficients too, and `basis @ examples` are orthonormal images.
-      energy: the share of the squared singular values to keep. At least one row is returned.
-      rank: a fixed number of rows instead, which jit and vmap need.
+        weights: (units, inputs).
+        inputs: (patterns, inputs), to rank directions by the net input that they carry.
+        metric: the examples' Gram matrix, if `weights` are coefficients on examples. The basis rows are then
+            coefficients too, and `basis @ examples` are orthonormal images.
+        energy: the share of the squared singular values to keep. At least one row is returned.
+        rank: a fixed number of rows instead, which `jit` and `vmap` need.
+
+    Returns:
+        A `VirtualBasis`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from mws.bottleneck import virtual_basis
+        >>> mixing, basis, _ = virtual_basis(jnp.outer(jnp.arange(1.0, 7), jnp.ones(4)))
+        >>> mixing.shape, basis.round(3).tolist()
+        ((6, 1), [[0.5, 0.5, 0.5, 0.5]])
+
+    References:
+        Kruschke (1989), section 3.
     """
     if rank is None:
         rank = max(1, int(energy_rank(weights, inputs, metric=metric, energy=energy)))

@@ -25,16 +25,31 @@ _SEARCH_STEPS = 12
 
 
 class Compression(NamedTuple):
-    """A linear basis layer followed by a narrow network, and how far its outputs moved."""
+    """A linear basis layer followed by a narrow network, and how far its outputs moved.
 
-    basis: jax.Array  # (rank, inputs)
-    network: Network  # takes the `rank` basis outputs
-    kept_units: np.ndarray  # their indices in the original layer
-    change: float  # the RMS change of the outputs over their standard deviation
+    Attributes:
+        basis: (rank, inputs), a linear layer.
+        network: the narrow net, which takes that layer's outputs.
+        kept_units: its units' indices in the original layer.
+        change: the RMS change of the outputs over their standard deviation.
+        activation: the hidden layer's nonlinearity.
+    """
+
+    basis: jax.Array
+    network: Network
+    kept_units: np.ndarray
+    change: float
     activation: Activation
 
     def predict(self, inputs: jax.Array) -> jax.Array:
-        """Returns the outputs, shape (patterns, outputs)."""
+        """Runs the compressed net.
+
+        Args:
+            inputs: (patterns, inputs).
+
+        Returns:
+            (patterns, outputs).
+        """
         return _outputs(self.network, net_inputs(self.basis, inputs), self.activation)
 
     @property
@@ -78,8 +93,14 @@ def fold_dead_units(
 ) -> Network:
     """Removes silent units and adds their constant output to the next layer's bias.
 
-    Without `inputs` only units of exactly zero gain go, and the outputs do not change. With `inputs`
-    (patterns, inputs), every unit that `active_units` rejects goes, replaced by its mean activation.
+    Args:
+        network: the layer and the linear map that follows it.
+        inputs: (patterns, inputs). With them, every unit that `active_units` rejects is replaced by its mean
+            activation. Without them only units of exactly zero gain go, and the outputs do not change.
+        activation: the layer's nonlinearity.
+
+    Returns:
+        A narrower `Network`.
     """
     if inputs is None:
         alive, resting = jnp.any(network.hidden_weights != 0, axis=1), activation(network.hidden_bias)

@@ -14,13 +14,16 @@ ErrorOf = Callable[[jax.Array], jax.Array]
 def deletion_errors(
     error_of: ErrorOf, activations: jax.Array, resting: jax.Array | float | None = None
 ) -> jax.Array:
-    """Returns the error after the loss of each single unit, shape (units,).
+    """Measures the error after the loss of each single unit.
 
     Args:
-      error_of: the error as a function of the layer's activations.
-      activations: (patterns, units).
-      resting: what a lost unit emits, a scalar or (units,). The default is its mean over these patterns;
-        on held-out patterns, pass its mean over the training set.
+        error_of: runs the rest of your network: it maps the layer's activations to a scalar error.
+        activations: (patterns, units), with any further leading axes.
+        resting: what a lost unit emits, a scalar or (units,). The default is its mean over these patterns; on
+            held-out patterns, pass its mean over the training set.
+
+    Returns:
+        (units,).
     """
     units = jnp.arange(activations.shape[-1])
     resting = jnp.broadcast_to(
@@ -35,7 +38,18 @@ def deletion_errors(
 def noise_error(
     key: jax.Array, error_of: ErrorOf, activations: jax.Array, scale: jax.Array | float = 0.2, draws: int = 8
 ) -> jax.Array:
-    """Returns the mean error with Gaussian noise of standard deviation `scale` on every activation."""
+    """Measures the error with Gaussian noise on every activation.
+
+    Args:
+        key: a JAX random key.
+        error_of: see `deletion_errors`.
+        activations: (patterns, units).
+        scale: the noise's standard deviation.
+        draws: how many draws of the noise to average.
+
+    Returns:
+        A scalar.
+    """
 
     def noisy_error(draw: jax.Array) -> jax.Array:
         return error_of(activations + scale * jax.random.normal(draw, activations.shape, activations.dtype))

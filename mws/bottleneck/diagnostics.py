@@ -22,13 +22,21 @@ _ROUNDING = 5  # epsilons of the largest singular value, below which one is no d
 
 
 class Diagnosis(NamedTuple):
-    """A layer's size, counted in four ways, and the paper's verdict on it."""
+    """A layer's size, counted in four ways, and the paper's verdict on it.
+
+    Attributes:
+        effective_rank: see `effective_rank`.
+        energy_rank: the directions that hold 99% of the squared singular values.
+        active_units: how many `active_units` marks.
+        clusters: how many `unit_clusters` finds.
+        verdict_index: an index into `VERDICTS`, for use under `jit`.
+    """
 
     effective_rank: jax.Array
-    energy_rank: jax.Array  # the directions that hold 99% of the energy
+    energy_rank: jax.Array
     active_units: jax.Array
     clusters: jax.Array
-    verdict_index: jax.Array  # into VERDICTS
+    verdict_index: jax.Array
 
     @property
     def verdict(self) -> str:
@@ -37,7 +45,15 @@ class Diagnosis(NamedTuple):
 
 
 def active_units(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
-    """Marks the units whose weight vector is over 1% as long as the longest, shape (units,)."""
+    """Marks the units whose weight vector is over 1% as long as the longest.
+
+    Args:
+        weights: (units, inputs).
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        (units,) booleans.
+    """
     gains, _ = gains_and_cosines(unit_scale(weights), metric=metric)
     return gains > _SILENT * jnp.max(gains)
 
@@ -45,10 +61,15 @@ def active_units(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.
 def unit_clusters(
     weights: jax.Array, *, metric: jax.Array | None = None, similarity: float = 0.95
 ) -> jax.Array:
-    """Groups active units by complete linkage, so that |cos| >= `similarity` within each cluster.
+    """Groups the active units by the directions of their weights, with complete linkage.
+
+    Args:
+        weights: (units, inputs).
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+        similarity: the least absolute cosine between two units of one cluster.
 
     Returns:
-      (units,) labels: the lowest index in each unit's cluster, or -1 for an inactive unit.
+        (units,) labels: the lowest index in each unit's cluster, or -1 for an inactive unit.
     """
     _, cosines = gains_and_cosines(unit_scale(weights), metric=metric)
     active, units = active_units(weights, metric=metric), jnp.arange(len(weights))
@@ -73,6 +94,22 @@ def diagnose(weights: jax.Array, *, metric: jax.Array | None = None) -> Diagnosi
     The layer is a bottleneck if its rank R is below its number of inputs: a local one if R equals its
     number of active units, and a distributed one if R is lower. R is the 99%-energy rank where that is
     lower than random weights would give, and the exact rank otherwise.
+
+    Args:
+        weights: (units, inputs).
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        A `Diagnosis`.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from mws.bottleneck import diagnose
+        >>> diagnose(jnp.eye(4)).verdict, diagnose(jnp.eye(4)[:2]).verdict, diagnose(jnp.ones((6, 4))).verdict
+        ('none', 'local', 'distributed')
+
+    References:
+        Kruschke (1989), section 3.
     """
     active = active_units(weights, metric=metric)
     units, inputs = jnp.sum(active), weights.shape[1]

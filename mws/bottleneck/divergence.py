@@ -39,12 +39,26 @@ def _divergence_steps(optimiser_state: Any) -> list[jax.Array]:
 
 
 def has_diverged(optimiser_state: Any) -> jax.Array:
-    """Returns whether any bottleneck in an optax state saw its weights explode. Works under jit and vmap."""
+    """Says whether any bottleneck saw its weights explode. It works under `jit` and `vmap`.
+
+    Args:
+        optimiser_state: any optax state that holds bottleneck transformations.
+
+    Returns:
+        A boolean, or one for each run of a vmapped batch.
+    """
     return jnp.any(jnp.array(_divergence_steps(optimiser_state)) >= 0, axis=0)
 
 
 def raise_if_diverged(optimiser_state: Any) -> None:
-    """Raises `DivergenceError` if the run, or any run of a vmapped batch, has diverged. Not for jit."""
+    """Stops if the run, or any run of a vmapped batch, has diverged. Not for `jit`.
+
+    Args:
+        optimiser_state: any optax state that holds bottleneck transformations.
+
+    Raises:
+        DivergenceError: with the step at which the weights exploded.
+    """
     steps = np.array(_divergence_steps(optimiser_state))
     if np.any(steps >= 0):
         raise DivergenceError(

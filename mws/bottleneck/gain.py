@@ -45,13 +45,30 @@ def _gains_and_inhibition(weights: jax.Array, metric: jax.Array | None) -> tuple
 
 
 def gain_penalty(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
-    """Returns the sum over pairs of units of cos² × gain × gain. Its gradient moves only the gains."""
+    """Returns the sum over pairs of units of cos² × gain × gain. Its gradient moves only the gains.
+
+    Args:
+        weights: (units, inputs).
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        A scalar.
+    """
     gains, inhibition = _gains_and_inhibition(weights, metric)
     return jnp.sum(gains * inhibition) / 2
 
 
 def compete(weights: jax.Array, rate: jax.Array | float, *, metric: jax.Array | None = None) -> jax.Array:
-    """Takes one step down `gain_penalty`, stopping each gain at zero. Weights are (units, inputs)."""
+    """Takes one step down `gain_penalty`, stopping each gain at zero.
+
+    Args:
+        weights: (units, inputs).
+        rate: the step's size.
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        The new weights, (units, inputs).
+    """
     gains, inhibition = _gains_and_inhibition(weights, metric)
     return weights * divide_or_zero(jnp.maximum(gains - rate * inhibition, 0), gains)[:, None]
 
@@ -84,14 +101,21 @@ def compete_for_gain(
     """Applies `compete` after every step. Chain it after the optimiser.
 
     Args:
-      rate: a number or a schedule. The optimiser's learning rate does not scale it.
-      layers: paths or patterns, as in `select_layers`.
-      unit_axis: -1 for Flax and Haiku, 0 for Equinox and `Network`.
-      acceptable_error: if given, pass the training error to `update` as `value=`. Competition halves
-        whenever the error stalls above this level, so that silent units can return, and otherwise
-        doubles back toward `rate`.
-      patience: the number of steps over which the error is averaged and judged.
-      metric: a Gram matrix, for weights that are coefficients on examples.
+        rate: a number or a schedule. The optimiser's learning rate does not scale it.
+        layers: see `select_layers`.
+        unit_axis: see `select_layers`.
+        stack_axis: see `select_layers`.
+        acceptable_error: if given, pass the training error to `update` as `value=`. Competition halves
+            whenever the error stalls above this level, so that silent units can return, and otherwise
+            doubles back toward `rate`.
+        patience: the number of steps over which the error is averaged and judged.
+        metric: (inputs, inputs), the Gram matrix, if the weights are gammas.
+
+    Returns:
+        An optax transformation.
+
+    References:
+        Kruschke (1989), section 2, which describes the method in words.
     """
     require(patience >= 1, f"patience is '{patience}'. Pass a positive number of steps.")
     chosen = Selection(layers, unit_axis, stack_axis)

@@ -42,11 +42,22 @@ def add_hebbian_rule(
 ) -> Transformation:
     """Applies eq. 8 to each minibatch, with the lateral weights that the last epoch accumulated.
 
-    Chain it before the optimiser, and pass each minibatch's `layer_inputs=` to `update`.
+    Chain it before the optimiser, and pass each minibatch's `layer_inputs=` to `update`. By default each unit
+    also inhibits itself, so that an epoch's steps average to the gradient of `covariance_penalty`.
 
-    By default each unit also inhibits itself, so that an epoch's steps average to the gradient of
-    `covariance_penalty` on all patterns. With `literal=True` they sum to eq. 8, which needs `recentre`
-    and can diverge. The other arguments are `add_penalty`'s.
+    Args:
+        strength: a number, which may be traced, or an optax schedule such as `ramp`.
+        layers: see `select_layers`.
+        unit_axis: see `select_layers`.
+        stack_axis: see `select_layers`.
+        steps_per_epoch: the number of minibatches in an epoch.
+        literal: make the steps sum to eq. 8 as printed, which needs `recentre` and can diverge.
+
+    Returns:
+        An optax transformation.
+
+    References:
+        Kruschke (1989), eqs 4 and 8.
     """
     require(
         steps_per_epoch >= 1,

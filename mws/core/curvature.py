@@ -19,7 +19,7 @@ from mws.errors import InputError
 
 __all__ = ["Blocks", "gauss_newton", "gauss_newton_diagonal", "hessian", "hessian_diagonal"]
 
-_JACOBIAN_ENTRIES = 2**23  # held at a time by default: 32 MB in float32
+_JACOBIAN_ENTRIES = 2**22  # held at a time by default: 16 MB in float32
 
 
 class Blocks(NamedTuple):
@@ -94,7 +94,7 @@ def gauss_newton(
         block: if given, keep only diagonal blocks of at most this size. A block holds weights that feed
             the same unit, or several whole units, whichever way round the model stores them.
         chunk: the examples whose Jacobian J is held at a time, as chunk × outputs × n numbers. The default
-            keeps that near 32 MB.
+            keeps that near 16 MB.
 
     Returns:
         A function from the parameters to the matrix (n, n), or to `Blocks`.
@@ -197,11 +197,12 @@ def _unit_blocks(objective: Objective, params: PyTree, size: int) -> np.ndarray:
         indices = count + np.arange(np.size(leaf)).reshape(np.shape(leaf))
         count += indices.size
         units = layouts[path].matrices(indices) if path in layouts else indices.ravel()
-        for unit in units.reshape(-1, units.shape[-1]):
-            for piece in np.array_split(unit, -(-len(unit) // size)):
+        units = units.reshape(-1, units.shape[-1])
+        for start in range(0, units.shape[1], size):
+            for piece in units[:, start : start + size].tolist():
                 if len(blocks[-1]) + len(piece) > size:
                     blocks.append([])
-                blocks[-1] += piece.tolist()
+                blocks[-1] += piece
     widest = max(map(len, blocks))
     return np.array([block + [count] * (widest - len(block)) for block in blocks], np.int32)
 

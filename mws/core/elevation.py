@@ -32,10 +32,27 @@ def leave_out(
     ridge: jax.Array | float | None = None,
     center: bool = True,
 ) -> Position:
-    """Places each example relative to the space of the others, or of the other `groups` (p,), in closed form.
+    """Places each example relative to the space of the others, in closed form.
 
-    With a ridge, the squared distance is the least of |residual|² + ridge |coefficients|², which exists
-    at any rank. The default is `default_ridge`.
+    Args:
+        gram: (p, p), the Gram matrix of the training examples.
+        groups: (p,) codes. An example's whole group is then left out with it.
+        ridge: with one, the squared distance is the least of |residual|² + ridge |coefficients|², which
+            exists at any rank. The default is zero at full rank, and otherwise 0.01 trace(gram) / p.
+        center: whether the Gram matrix was formed about the mean. Static under `jit`.
+
+    Returns:
+        A `Position` of arrays (p,).
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from mws.core import gram_metric, leave_out
+        >>> corners = jnp.array([[0.0, 0], [3, 0], [0, 4]])
+        >>> [round(float(distance), 1) for distance in leave_out(gram_metric(corners)).distance]
+        [2.4, 3.0, 4.0]
+
+    References:
+        Lautrup et al. (1994), section 4.
     """
     gram = jnp.asarray(gram)
     ridge = default_ridge(gram, center) if ridge is None else ridge
@@ -50,7 +67,21 @@ def place(
     ridge: jax.Array | float | None = None,
     center: bool = True,
 ) -> Position:
-    """Places new examples, from their products `cross` (new, p) and `squared_norms` (new,)."""
+    """Places new examples relative to the space of the training examples.
+
+    Args:
+        gram: (p, p), the Gram matrix of the training examples.
+        cross: (new, p), the products of new examples with those, about the same mean.
+        squared_norms: (new,), the new examples' products with themselves.
+        ridge: see `leave_out`.
+        center: whether the Gram matrix was formed about the mean. Static under `jit`.
+
+    Returns:
+        A `Position` of arrays (new,).
+
+    References:
+        Lautrup et al. (1994), section 4.
+    """
     inverse = inverse_metric(
         jnp.asarray(gram), default_ridge(gram, center) if ridge is None else ridge, center
     )
@@ -60,7 +91,17 @@ def place(
 def place_truncated(
     gram: jax.Array, cross: jax.Array, squared_norms: jax.Array, components: jax.Array | int
 ) -> Position:
-    """Places new examples relative to the leading `components` eigen-images. The count can be traced."""
+    """Places new examples relative to the leading eigen-images.
+
+    Args:
+        gram: (p, p), the Gram matrix of the training examples.
+        cross: (new, p), the products of new examples with those, about the same mean.
+        squared_norms: (new,), the new examples' products with themselves.
+        components: how many eigen-images span the space. It can be traced.
+
+    Returns:
+        A `Position` of arrays (new,).
+    """
     images = image_coefficients(decompose(gram)) * (jnp.arange(len(gram)) < components)[None]
     along = jnp.matmul(cross, images, precision="highest")
     leverage = jnp.sum(along**2 * jnp.sum(images**2, axis=0)[None], axis=1)
@@ -74,10 +115,20 @@ def leave_out_truncated(
     center: bool = True,
     chunk: int = 16,
 ) -> Position:
-    """Places each example relative to the leading `components` eigen-images of the others.
+    """Places each example relative to the leading eigen-images of the others.
 
-    No closed form is known, so each example costs an eigendecomposition; `chunk` are vmapped at a time.
-    Residuals from the full sample's eigen-images are no substitute: they are far too small.
+    No closed form is known, so each example costs an eigendecomposition. Residuals from the eigen-images of
+    all examples are no substitute: they are far too small.
+
+    Args:
+        gram: (p, p), the Gram matrix of the training examples.
+        components: how many eigen-images span the space. It can be traced.
+        groups: see `leave_out`.
+        center: whether the Gram matrix was formed about the mean. Static under `jit`.
+        chunk: the examples that are vmapped together.
+
+    Returns:
+        A `Position` of arrays (p,).
     """
 
     gram = jnp.asarray(gram)
@@ -101,14 +152,29 @@ def leave_out_truncated(
 
 
 def exceeds_largest(left_out: jax.Array, new: jax.Array) -> jax.Array:
-    """The paper's alarm: true where a `new` score is above every `left_out` score of the training set."""
+    """The paper's alarm, which sounds for a score above every one that training gave.
+
+    Args:
+        left_out: (p,), a score of each training example, such as its elevation from `leave_out`.
+        new: (new,), the same score of new examples.
+
+    Returns:
+        (new,), True for an alarm.
+    """
     return new > left_out.max()
 
 
 def p_value(left_out: jax.Array, new: jax.Array) -> jax.Array:
-    """The significance test: (1 + the number of `left_out` scores at least as large) / (p + 1).
+    """The significance test: (1 + the number of training scores at least as large) / (p + 1).
 
     It assumes only that the examples are exchangeable. The paper's alarm is its smallest value.
+
+    Args:
+        left_out: (p,), a score of each training example, from `leave_out`.
+        new: (new,), the same score of new examples.
+
+    Returns:
+        (new,) p-values.
     """
     return (1 + jnp.sum(left_out[None] >= new[:, None], axis=1)).astype(left_out.dtype) / (len(left_out) + 1)
 
@@ -118,6 +184,14 @@ def exact_p_value(gram: jax.Array, cross: jax.Array, squared_norms: jax.Array) -
 
     `p_value` is slightly conservative, since the training examples were measured against one example
     fewer. Here their distances are updated as if the new example had joined them.
+
+    Args:
+        gram: (p, p), the Gram matrix of the training examples.
+        cross: (new, p), the products of new examples with those, about the same mean.
+        squared_norms: (new,), the new examples' products with themselves.
+
+    Returns:
+        (new,) p-values.
     """
     inverse = inverse_metric(jnp.asarray(gram))
     coefficients = jnp.matmul(cross, inverse, precision="highest")

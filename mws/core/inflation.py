@@ -12,21 +12,39 @@ from mws.core.spectrum import Spectrum, coordinates, image_coefficients
 
 
 def left_out_coordinates(spectrum: Spectrum) -> jax.Array:
-    """Returns the coordinates (p, p) of each example's projection onto the affine hull of the others."""
+    """Gives each training example the coordinates of its projection onto the affine hull of the others.
+
+    Args:
+        spectrum: from `decompose`, of a centred Gram matrix.
+
+    Returns:
+        (p, p), to train on in place of `coordinates`.
+    """
     return coordinates(spectrum) - image_coefficients(spectrum) * _squared_distances(spectrum)[:, None]
 
 
 def left_out_scale(spectrum: Spectrum) -> jax.Array:
-    """Returns the factor (p,) that gives each coordinate the spread of `left_out_coordinates`."""
+    """Finds the factor that gives each coordinate the spread of `left_out_coordinates`.
+
+    Args:
+        spectrum: from `decompose`, of a centred Gram matrix.
+
+    Returns:
+        (p,), by which to multiply the training coordinates.
+    """
     values = spectrum.eigenvalues
     share = jnp.sum(left_out_coordinates(spectrum) ** 2, axis=0) / jnp.where(values > 0, values, 1)
     return jnp.where(share > 0, jnp.sqrt(jnp.where(share > 0, share, 1)), 0)
 
 
 def clipped_scale(spectrum: Spectrum) -> jax.Array:
-    """Returns the slope (p,) of the left-out coordinates on the training ones, clipped at zero.
+    """Finds the slope of the left-out coordinates on the training ones, clipped at zero.
 
-    Components with a factor of zero drop out of training.
+    Args:
+        spectrum: from `decompose`, of a centred Gram matrix.
+
+    Returns:
+        (p,), by which to multiply the training coordinates. A component with zero drops out of training.
     """
     lost = jnp.sum(image_coefficients(spectrum) ** 2 * _squared_distances(spectrum)[:, None], axis=0)
     return jnp.where(spectrum.eigenvalues > 0, jnp.maximum(1 - lost, 0), 0)

@@ -24,8 +24,20 @@ def solve_output_weights(
 ) -> Network:
     """Sets the output weights and bias to the global minimum of the cost, which is quadratic in them.
 
-    `targets` is (examples, outputs), and `weights` weighs the examples. Where the minimum is not unique,
-    as with two equal units and no decay, this is the shortest solution.
+    Where the minimum is not unique, as with two equal units and no decay, this is the shortest solution.
+
+    Args:
+        network: the net, whose hidden layer stays as it is.
+        inputs: (examples, inputs).
+        targets: (examples, outputs).
+        decay: the weight decay, beside half the summed squared error.
+        weights: a scalar or (examples,), which weighs the examples.
+
+    Returns:
+        The net with its new output layer.
+
+    References:
+        Lautrup et al. (1994), section 2.
     """
     design = jnp.pad(hidden_activations(network, inputs), ((0, 0), (0, 1)), constant_values=1)
     root = jnp.sqrt(jnp.broadcast_to(weights, len(design)).astype(design.dtype))[:, None]
@@ -41,6 +53,15 @@ def levenberg_marquardt(objective: Objective, params: PyTree, mask: PyTree = Non
     """Minimises a squared-error cost over the live parameters. No step raises the cost.
 
     A step solves one system whose size is the lesser of the parameters and examples × outputs.
+
+    Args:
+        objective: with the default loss, `squared_error`.
+        params: any pytree, from which to start.
+        mask: True for the live parameters, in the shapes of `params`. The default is all.
+        steps: how many steps to take. About five retrain a net after pruning.
+
+    Returns:
+        The trained parameters.
     """
     if objective.loss is not squared_error:
         raise InputError("Levenberg-Marquardt needs the squared error. Train other losses with `train`.")

@@ -13,26 +13,53 @@ from mws.errors import InputError
 
 
 class Pruned(NamedTuple):
-    """Parameters, zero wherever their mask is False."""
+    """Parameters, zero wherever their mask is False.
+
+    Attributes:
+        params: the parameters, as an array or any pytree.
+        mask: True for those that are alive, in the same structure and shapes.
+    """
 
     params: PyTree
     mask: PyTree
 
 
 def full_mask(params: PyTree) -> PyTree:
-    """Returns the mask that keeps everything."""
+    """Makes the mask that keeps every parameter.
+
+    Args:
+        params: any pytree.
+
+    Returns:
+        A tree of its shapes: True for floating-point leaves, and False for keys and counters.
+    """
     return jax.tree.map(lambda leaf: jnp.full(np.shape(leaf), is_parameter(leaf)), params)
 
 
 def apply_mask(params: PyTree, mask: PyTree) -> PyTree:
-    """Sets pruned parameters to zero."""
+    """Sets pruned parameters to zero.
+
+    Args:
+        params: any pytree.
+        mask: True for the live parameters, in the shapes of `params`.
+
+    Returns:
+        The parameters, zero where the mask is False.
+    """
     return jax.tree.map(
         lambda leaf, alive: jnp.where(alive, leaf, 0) if is_parameter(leaf) else leaf, params, mask
     )
 
 
 def count_alive(mask: PyTree) -> jax.Array:
-    """Returns the number of parameters that the mask keeps."""
+    """Counts the parameters that a mask keeps.
+
+    Args:
+        mask: a tree of boolean arrays.
+
+    Returns:
+        An integer scalar.
+    """
     return jnp.sum(ravel_pytree(mask)[0], dtype=jnp.int32)
 
 
@@ -116,12 +143,27 @@ def _as_numpy(leaf: Any) -> np.ndarray:
 
 
 def to_arrays(tree: PyTree) -> dict[str, np.ndarray]:
-    """Names each leaf of parameters, masks or optimiser state by its path, ready for `np.savez`."""
+    """Names each leaf by its path, ready for `np.savez`.
+
+    Args:
+        tree: parameters, masks or an optimiser's state. Random keys and bfloat16 are allowed.
+
+    Returns:
+        NumPy arrays by name.
+    """
     return {jax.tree_util.keystr(path): _as_numpy(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def from_arrays(like: PyTree, arrays: Mapping[str, Any]) -> PyTree:
-    """Rebuilds a pytree with the structure of `like` from what `to_arrays` gave."""
+    """Rebuilds a pytree from what `to_arrays` gave.
+
+    Args:
+        like: a tree of the same structure and shapes.
+        arrays: the arrays by name, such as `np.load` returns.
+
+    Returns:
+        The saved tree.
+    """
 
     def restore(path: jax.tree_util.KeyPath, leaf: jax.Array) -> jax.Array:
         name = jax.tree_util.keystr(path)

@@ -10,18 +10,37 @@ __all__ = ["center_columns", "center_metric", "gram_metric"]
 
 
 def center_columns(block: jax.Array) -> jax.Array:
-    """Removes each column's mean. Subtracting a row first is exact, so a large baseline costs no digits."""
+    """Removes each column's mean. It subtracts a row first, so that a large baseline costs no digits.
+
+    Args:
+        block: (examples, inputs).
+
+    Returns:
+        The centred array, of the same shape.
+    """
     shifted = block - block[:1]
     return shifted - shifted.mean(axis=0, keepdims=True)
 
 
 def gram_metric(x: jax.Array, center: bool = True, block: int = 4096) -> jax.Array:
-    """Returns the Gram matrix, shape (examples, examples), summed over blocks of columns.
+    """Forms the Gram matrix, the products of every pair of examples.
 
     Args:
-        x: examples × inputs.
+        x: (examples, inputs).
         center: whether to remove the mean example before the product. Static under `jit`.
-        block: columns per block, which bounds the working memory. Static under `jit`.
+        block: the columns summed at a time, which bounds the working memory. Static under `jit`.
+
+    Returns:
+        (examples, examples).
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from mws.core import gram_metric
+        >>> gram_metric(jnp.array([[0.0, 0], [2, 4]])).tolist()
+        [[5.0, -5.0], [-5.0, 5.0]]
+
+    References:
+        Lautrup et al. (1994), section 2.
     """
     chex.assert_rank(x, 2)
     x = jnp.asarray(x, jnp.result_type(x, float))

@@ -10,21 +10,53 @@ class Network(NamedTuple):
 
     The inputs may be voxels, eigen-coordinates, or rows of the Gram matrix. In the last case
     `hidden_weights` are the paper's gammas.
+
+    Attributes:
+        hidden_weights: (units, inputs).
+        hidden_bias: (units,).
+        output_weights: (outputs, units).
+        output_bias: (outputs,).
     """
 
-    hidden_weights: Array  # (units, inputs)
-    hidden_bias: Array  # (units,)
-    output_weights: Array  # (outputs, units)
-    output_bias: Array  # (outputs,)
+    hidden_weights: Array
+    hidden_bias: Array
+    output_weights: Array
+    output_bias: Array
 
 
 def hidden_activations(network: Network, inputs: Array) -> Array:
-    """Returns the hidden layer's activations, shape (examples, units)."""
+    """Runs the tanh layer.
+
+    Args:
+        network: the net.
+        inputs: (examples, inputs).
+
+    Returns:
+        (examples, units).
+    """
     return namespace(inputs, *network).tanh(matmul(inputs, network.hidden_weights.T) + network.hidden_bias)
 
 
 def forward(network: Network, inputs: Array) -> Array:
-    """Returns the outputs, shape (examples, outputs)."""
+    """Runs the net.
+
+    Args:
+        network: the net.
+        inputs: (examples, inputs).
+
+    Returns:
+        (examples, outputs).
+
+    Examples:
+        >>> import jax, jax.numpy as jnp
+        >>> from mws.core import forward, init_network
+        >>> x = jnp.eye(4)
+        >>> forward(init_network(jax.random.key(0), x, units=3, outputs=2), x).shape
+        (4, 2)
+
+    References:
+        Lautrup et al. (1994), eq. 1.
+    """
     return read_out(network, hidden_activations(network, inputs))
 
 
@@ -34,10 +66,19 @@ def read_out(network: Network, hidden: Array) -> Array:
 
 
 def init_network(key: Array, inputs: Array, units: int = 3, outputs: int = 1) -> Network:
-    """Returns a small random net whose hidden weights lie in the span of `inputs` (examples, inputs).
+    """Makes a small random net whose hidden weights lie in the span of the examples.
 
     The weights are random mixtures of the examples, so one key gives the same function whether the
     inputs are voxels or eigen-coordinates.
+
+    Args:
+        key: a JAX random key.
+        inputs: (examples, inputs).
+        units: the number of hidden units.
+        outputs: the number of outputs.
+
+    Returns:
+        A `Network`.
     """
     import jax
     import jax.numpy as jnp
@@ -59,6 +100,13 @@ def drop_dead_units(network: Network, mask: Network) -> tuple[Network, Network]:
     """Prunes units with no live input or no live output, leaving the net's function as it was.
 
     A unit with no input is a constant, which moves into the output bias.
+
+    Args:
+        network: the net, zero where it is pruned.
+        mask: a `Network` of booleans, True for the live parameters.
+
+    Returns:
+        The net and its mask, in the same shapes.
     """
     xp = namespace(*network, *mask)
     fed, used = mask.hidden_weights.any(axis=1), mask.output_weights.any(axis=0)
@@ -75,6 +123,14 @@ def drop_dead_units(network: Network, mask: Network) -> tuple[Network, Network]:
 
 
 def input_importance(network: Network, inputs: Array) -> Array:
-    """Returns each input's summed |output weight × hidden weight| times its spread; zero if it is unused."""
+    """Scores each input by its summed |output weight × hidden weight|, times its spread.
+
+    Args:
+        network: the net.
+        inputs: (examples, inputs).
+
+    Returns:
+        (inputs,), zero for an input that the net does not use.
+    """
     reach = abs(network.output_weights).sum(axis=0)[:, None] * abs(network.hidden_weights)
     return reach.sum(axis=0) * inputs.std(axis=0)

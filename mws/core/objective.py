@@ -11,7 +11,15 @@ from mws.errors import InputError
 
 
 def squared_error(outputs: jax.Array, targets: jax.Array) -> jax.Array:
-    """Returns half the squared error of each output, the paper's E."""
+    """Half the squared error of each output: the paper's E, and an `Objective`'s default loss.
+
+    Args:
+        outputs: (examples, ...).
+        targets: as many values, in any shape.
+
+    Returns:
+        The losses, in the shape of `outputs`.
+    """
     return 0.5 * (outputs - targets.reshape(outputs.shape)) ** 2
 
 
@@ -39,7 +47,14 @@ class Objective:
     decay: PyTree = 0.0
 
     def error(self, params: PyTree) -> jax.Array:
-        """Returns the weighted loss, without decay."""
+        """Returns the weighted loss, without decay.
+
+        Args:
+            params: the model's parameters.
+
+        Returns:
+            A scalar.
+        """
         losses = self.loss(self.predict(params, self.inputs), self.targets)
         if not losses.ndim or jnp.shape(self.weights) not in ((), losses.shape[:1]):
             raise InputError(
@@ -49,6 +64,13 @@ class Objective:
         return jnp.sum(self.weights * losses.reshape(len(losses), -1).sum(axis=1))
 
     def cost(self, params: PyTree) -> jax.Array:
-        """Returns the error plus the decay term."""
+        """Returns the error plus the decay term.
+
+        Args:
+            params: the model's parameters.
+
+        Returns:
+            A scalar.
+        """
         space = Parameters(params)
         return self.error(params) + 0.5 * jnp.sum(space.ravel(self.decay) * space.vector() ** 2)

@@ -14,21 +14,35 @@ from mws.errors import InputError
 
 
 class PruningCurve(NamedTuple):
-    """One entry for the net as given and one for each round. Entries repeat once nothing more can go."""
+    """One entry for the net as given and one for each round. Entries repeat once nothing more can go.
 
-    parameters: jax.Array  # how many are alive
+    Attributes:
+        parameters: (rounds + 1,), how many are alive.
+        training_error: (rounds + 1,).
+        validation_error: (rounds + 1,).
+        selected: the index of the least validation error; of the smaller net in a tie.
+    """
+
+    parameters: jax.Array
     training_error: jax.Array
     validation_error: jax.Array
-    selected: jax.Array  # the index of the least validation error; of the smaller net in a tie
+    selected: jax.Array
 
 
 class PruningPath(NamedTuple):
-    """The selected net, and how it was reached."""
+    """The selected net, and how it was reached.
+
+    Attributes:
+        params: the net with the least validation error.
+        mask: its mask.
+        curve: the errors of every round.
+        records: what `record` returned, stacked like the curve.
+    """
 
     params: PyTree
     mask: PyTree
     curve: PruningCurve
-    records: PyTree  # what `record` returned, stacked like the curve
+    records: PyTree
 
 
 def pruning_path(
@@ -44,11 +58,27 @@ def pruning_path(
     tidy: Callable[[PyTree, PyTree], Pruned] = Pruned,
     record: Callable[[PyTree, PyTree], PyTree] = lambda params, mask: None,
 ) -> PruningPath:
-    """Prunes trained `params` down to `smallest` parameters, and keeps the net that validates best.
+    """Prunes and retrains round after round, and keeps the net that validates best.
 
-    Each round removes `fraction` of the live parameters (at least one), drops what `tidy(params, mask)`
-    finds dead, and calls `retrain(params, mask) -> params`. Only the best net so far is held in memory;
-    `record(params, mask)` keeps anything else, such as a test error or every net.
+    It is one `lax.scan`, so it can be jitted and vmapped. Only the best net so far is held in memory.
+
+    Args:
+        params: any pytree, already trained.
+        prune: a pruner, such as `optimal_brain_surgeon` makes.
+        retrain: maps (params, mask) to new parameters.
+        training_error: maps the parameters to a scalar, for the curve.
+        validation_error: likewise. It chooses the net.
+        mask: the parameters that are alive at the start. The default is all.
+        fraction: the share of the live parameters that a round removes; at least one goes.
+        smallest: the number of parameters at which to stop.
+        tidy: maps (params, mask) to `Pruned` after each removal, as `drop_disconnected` makes.
+        record: maps (params, mask) to anything else to keep of each round, such as a test error.
+
+    Returns:
+        A `PruningPath`.
+
+    References:
+        Lautrup et al. (1994), section 5.
     """
     if not 0 < fraction < 1 or smallest < 0:
         raise InputError(

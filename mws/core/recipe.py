@@ -19,7 +19,7 @@ PRUNABLE = Network(hidden_weights=True, hidden_bias=True, output_weights=True, o
 
 
 def damage(objective: Objective) -> Pruner:
-    """Optimal Brain Damage on the Gauss-Newton diagonal: the paper's method."""
+    """Optimal Brain Damage on the Gauss-Newton diagonal, which is never negative."""
     return optimal_brain_damage(gauss_newton_diagonal(objective), objective.decay, PRUNABLE)
 
 
@@ -71,6 +71,12 @@ def train_and_prune(
         decays: strengths of weight decay on all parameters, beside half the summed squared error.
         method: `damage`, `exact_damage`, `surgeon` or `magnitude`.
         record: see `pruning_path`. The curve's errors are mean squared errors.
+
+    Returns:
+        A `PruningPath`, whose parameters are a `Network`.
+
+    References:
+        Lautrup et al. (1994), section 5.
     """
     mask, validation = jnp.asarray(mask, bool), jnp.asarray(validation, bool)
     training, validation = mask & ~validation, mask & validation
@@ -111,6 +117,16 @@ def fit_pruned(
     """Runs `train_and_prune` with settings that need no tuning. Pruned weights are exactly zero.
 
     The validation rows choose the decay too, and there are as many units as outputs, but at least three.
+
+    Args:
+        key: seeds the initial weights.
+        coordinates: (examples, k), as for `train_and_prune`.
+        targets: (examples, outputs), standardised.
+        mask: (examples,), true for the rows that may be used at all.
+        validation: (examples,), true for those among them that choose the net and do not train it.
+
+    Returns:
+        The selected `Network`, and the `PruningCurve`.
     """
     units = max(3, targets.shape[1])
     path = train_and_prune(

@@ -5,7 +5,16 @@ import jax.numpy as jnp
 
 
 def sanger_step(gammas: jax.Array, gram: jax.Array, rate: jax.Array | float) -> jax.Array:
-    """Takes one batch step on `gammas` (components, p): the step that Sanger's rule takes on the weights."""
+    """Takes the batch step on the gammas that Sanger's rule takes on the weights.
+
+    Args:
+        gammas: (components, p).
+        gram: (p, p), the Gram matrix of the training examples.
+        rate: the learning rate.
+
+    Returns:
+        The new gammas.
+    """
     with jax.default_matmul_precision("highest"):
         outputs = gammas @ gram
         return gammas + rate * (outputs - jnp.tril(outputs @ outputs.T) @ gammas)
@@ -14,11 +23,23 @@ def sanger_step(gammas: jax.Array, gram: jax.Array, rate: jax.Array | float) -> 
 def train_sanger(
     key: jax.Array, gram: jax.Array, components: int, steps: int = 2000, rate: jax.Array | float | None = None
 ) -> jax.Array:
-    """Returns gammas (components, p) whose weights approach the leading eigen-images, in order.
+    """Learns gammas whose weights approach the leading eigen-images, in order.
 
-    The rule is stable while `rate` times the largest eigenvalue is below 1, which the default of
-    0.5 / trace(gram) ensures. A component takes about 1 / (rate × the gap to the next eigenvalue) steps
-    for each factor of e in accuracy.
+    A component takes about 1 / (rate × the gap to the next eigenvalue) steps for each factor of e in accuracy.
+
+    Args:
+        key: seeds the start.
+        gram: (p, p), the Gram matrix of the training examples.
+        components: how many to learn.
+        steps: how many batch steps to take.
+        rate: the learning rate, stable below one over the largest eigenvalue. The default is
+            0.5 / trace(gram).
+
+    Returns:
+        The gammas, (components, p).
+
+    References:
+        Lautrup et al. (1994), section 2.
     """
     total = jnp.trace(gram)
     step_size = 0.5 / total if rate is None else rate

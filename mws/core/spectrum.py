@@ -15,31 +15,65 @@ from mws.core.network import Network
 
 
 class Spectrum(NamedTuple):
-    """gram = eigenvectors @ diag(eigenvalues) @ eigenvectors.T."""
+    """gram = eigenvectors @ diag(eigenvalues) @ eigenvectors.T.
 
-    eigenvalues: jax.Array  # (p,), descending
-    eigenvectors: jax.Array  # (p, p), in columns
+    Attributes:
+        eigenvalues: (p,), descending.
+        eigenvectors: (p, p), in columns.
+    """
+
+    eigenvalues: jax.Array
+    eigenvectors: jax.Array
 
 
 class Growth(NamedTuple):
-    """A centred space with one more example, and how the old coordinates map into it."""
+    """A centred space with one more example, and how the old coordinates map into it.
 
-    spectrum: Spectrum  # of p + 1 examples
-    rotation: (
-        jax.Array
-    )  # (p, p + 1): new coordinates = (old coordinates - shift) @ rotation, inside the old space
-    shift: jax.Array  # (p,): the move of the mean, in the old coordinates
+    Attributes:
+        spectrum: that of the p + 1 examples.
+        rotation: (p, p + 1). Inside the old space, new coordinates = (old coordinates - shift) @ rotation.
+        shift: (p,), the move of the mean, in the old coordinates.
+    """
+
+    spectrum: Spectrum
+    rotation: jax.Array
+    shift: jax.Array
 
 
 def decompose(gram: jax.Array) -> Spectrum:
-    """Diagonalises a Gram matrix (p, p), and cuts it at its numerical rank."""
+    """Diagonalises a Gram matrix, and cuts it at its numerical rank.
+
+    Its gradient is finite where eigenvalues repeat, as those of padded rows do.
+
+    Args:
+        gram: (p, p), the Gram matrix of the training examples.
+
+    Returns:
+        A `Spectrum`. A null direction has the eigenvalue zero and an eigenvector of zeros.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from mws.core import decompose, gram_metric
+        >>> decompose(gram_metric(jnp.array([[0.0, 0], [2, 4]]))).eigenvalues.round().tolist()
+        [10.0, 0.0]
+
+    References:
+        Lautrup et al. (1994), section 3.
+    """
     chex.assert_rank(gram, 2)
     values, vectors = eigenpairs(jnp.asarray(gram))
     return Spectrum(values, vectors * (values > 0)[None])
 
 
 def coordinates(spectrum: Spectrum) -> jax.Array:
-    """Returns the training examples' eigen-coordinates, shape (p, p)."""
+    """Returns the training examples' coordinates along the eigen-images.
+
+    Args:
+        spectrum: from `decompose`.
+
+    Returns:
+        (p, p), with a row for each example.
+    """
     return image_coefficients(spectrum) * spectrum.eigenvalues[None]
 
 
@@ -49,30 +83,74 @@ def image_coefficients(spectrum: Spectrum) -> jax.Array:
 
 
 def project(spectrum: Spectrum, cross: jax.Array) -> jax.Array:
-    """Returns eigen-coordinates, from the products `cross` (new, p) of new with training examples."""
+    """Returns new examples' coordinates along the eigen-images.
+
+    Args:
+        spectrum: from `decompose`.
+        cross: (new, p), the products of new with training examples, about the training mean.
+
+    Returns:
+        (new, p).
+    """
     return jnp.matmul(cross, image_coefficients(spectrum), precision="highest")
 
 
 def to_gammas(spectrum: Spectrum, weights: jax.Array) -> jax.Array:
-    """Turns weights on eigen-coordinates (k, p) into coefficients of the training examples (k, p)."""
+    """Turns weights on eigen-coordinates into gammas, the coefficients of the training examples.
+
+    Args:
+        spectrum: from `decompose`.
+        weights: (units, p).
+
+    Returns:
+        (units, p).
+    """
     return jnp.matmul(weights, image_coefficients(spectrum).T, precision="highest")
 
 
 def from_gammas(gammas: jax.Array, x: jax.Array, center: bool = True) -> jax.Array:
-    """Back-projects coefficients (k, p) onto the training examples `x` (p, inputs): shape (k, inputs)."""
+    """Turns gammas, the coefficients of the training examples, into weights on the inputs.
+
+    Args:
+        gammas: (units, p).
+        x: (p, inputs), the training examples.
+        center: whether the Gram matrix was formed about their mean.
+
+    Returns:
+        (units, inputs).
+    """
     return jnp.matmul(gammas, center_columns(x) if center else x, precision="highest")
 
 
 def eigen_images(spectrum: Spectrum, x: jax.Array, center: bool = True) -> jax.Array:
-    """Returns the orthonormal eigen-images, shape (p, inputs). `center` must match the Gram matrix."""
+    """Returns the principal components as orthonormal images.
+
+    Args:
+        spectrum: from `decompose`.
+        x: (p, inputs), the training examples.
+        center: whether the Gram matrix was formed about their mean.
+
+    Returns:
+        (p, inputs), with rows of zeros beyond the rank.
+
+    References:
+        Lautrup et al. (1994), section 3.
+    """
     return from_gammas(image_coefficients(spectrum).T, x, center)
 
 
 def add_example(spectrum: Spectrum, cross: jax.Array, squared_norm: jax.Array) -> Growth:
-    """Grows a centred space by a rank-one update, without its inputs.
+    """Grows a centred space by one example, through a rank-one update that needs none of the inputs.
 
-    `cross` (p,) and `squared_norm` are the new example's products, about the old mean. One that lies in
-    the old space adds no direction.
+    An example that lies in the old space adds no direction.
+
+    Args:
+        spectrum: from `decompose`.
+        cross: (p,), the new example's products with the old ones, about the old mean.
+        squared_norm: its product with itself.
+
+    Returns:
+        A `Growth`.
     """
     p = len(cross)
     inside = project(spectrum, cross)
@@ -90,6 +168,13 @@ def carry_network(network: Network, growth: Growth) -> Network:
     """Rewrites a net on the old eigen-coordinates for the new ones, with the same outputs for every input.
 
     The rotation mixes the coordinates, so pruned weights do not stay zero.
+
+    Args:
+        network: a net whose hidden weights are (units, p).
+        growth: from `add_example`.
+
+    Returns:
+        A net whose hidden weights are (units, p + 1).
     """
     weights = network.hidden_weights
     return network._replace(

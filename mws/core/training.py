@@ -23,7 +23,12 @@ class MaskedState(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """The parameters after the last step, and the cost before each step."""
+    """The parameters after the last step, and the cost before each step.
+
+    Attributes:
+        params: the parameters.
+        costs: (steps,).
+    """
 
     params: PyTree
     costs: jax.Array
@@ -35,6 +40,22 @@ def keep_pruned(
     """Wraps an optimiser so that pruned parameters stay exactly zero, whatever momentum or noise it adds.
 
     Their gradients are hidden from it too, so clipping and line searches see only the live parameters.
+
+    Args:
+        optimizer: any optax optimiser.
+        mask: True for the live parameters, in their structure and shapes.
+
+    Returns:
+        An optax optimiser, whose state holds the mask as `state.mask`.
+
+    Examples:
+        >>> import jax.numpy as jnp, optax
+        >>> from mws.core import keep_pruned
+        >>> weights = jnp.array([1.0, 0.0])
+        >>> optimizer = keep_pruned(optax.sgd(0.5), weights != 0)
+        >>> updates, _ = optimizer.update(jnp.ones(2), optimizer.init(weights), weights)
+        >>> optax.apply_updates(weights, updates).tolist()
+        [0.5, 0.0]
     """
     inner = optax.with_extra_args_support(optimizer)
 
@@ -70,9 +91,19 @@ def train(
     value_and_gradient: Callable[[PyTree], tuple[jax.Array, PyTree]] | None = None,
     after_step: Callable[[PyTree], PyTree] = lambda params: params,
 ) -> Trained:
-    """Takes `steps` full-batch steps on `cost(params)`, in one `lax.scan`. Line searches such as L-BFGS work.
+    """Takes full-batch steps on a cost, in one `lax.scan`. Line searches such as L-BFGS work.
 
-    `value_and_gradient` replaces `jax.value_and_grad(cost)`, and `after_step` edits the parameters.
+    Args:
+        cost: maps the parameters to a scalar.
+        params: any pytree. Its floating-point leaves are trained.
+        optimizer: any optax optimiser.
+        steps: the number of steps.
+        mask: True for the live parameters, in the shapes of `params`. The others stay zero.
+        value_and_gradient: replaces `jax.value_and_grad(cost)`.
+        after_step: edits the parameters after every step.
+
+    Returns:
+        `(params, costs)`, with the cost before each step.
     """
     whole = params if mask is None else apply_mask(params, mask)
 
@@ -115,11 +146,22 @@ def train_weights(
     decay: jax.Array | float = 0.0,
     solve_output: bool = False,
 ) -> Trained:
-    """Trains on `inputs` that are either the examples themselves or their eigen-coordinates.
+    """Trains the net of eq. 1 on the examples themselves, or on their eigen-coordinates.
 
     From a start inside the signal space, descent with or without momentum follows one trajectory in both.
-    Optimisers that scale each parameter, such as Adam, do not. `solve_output` sets the output layer to its
-    global minimum after every step.
+    Optimisers that scale each parameter, such as Adam, do not.
+
+    Args:
+        network: the net.
+        inputs: (examples, inputs).
+        targets: (examples, outputs).
+        optimizer: any optax optimiser.
+        steps: the number of full-batch steps.
+        decay: the weight decay, beside half the summed squared error.
+        solve_output: whether to set the output layer to its global minimum after every step.
+
+    Returns:
+        `(params, costs)`, with the cost before each step.
     """
     cost = Objective(forward, inputs, targets, decay=decay).cost
     return train(
@@ -138,11 +180,26 @@ def train_gammas(
     paper_rule: bool = False,
     solve_output: bool = False,
 ) -> Trained:
-    """Trains a net whose `hidden_weights` (units, p) are the gammas, and whose inputs are rows of `gram`.
+    """Trains the net of eq. 1 on the Gram matrix, with one weight for each example.
 
     By default the gammas follow `weight_descent_gradient`, and so the trajectory of `train_weights`.
-    `paper_rule` follows the true gradient in the gammas, as the paper does. That is the same step
-    multiplied by the metric, which squares the condition number. Line searches need the true gradient.
+
+    Args:
+        network: a net whose `hidden_weights` (units, p) are the gammas.
+        gram: (p, p), the Gram matrix of the training examples.
+        targets: (examples, outputs).
+        optimizer: any optax optimiser.
+        steps: the number of full-batch steps.
+        decay: the weight decay, beside half the summed squared error.
+        paper_rule: follow the true gradient in the gammas, as the paper does and line searches need. That is
+            the same step multiplied by the metric, which squares the condition number.
+        solve_output: whether to set the output layer to its global minimum after every step.
+
+    Returns:
+        `(params, costs)`, with the cost before each step.
+
+    References:
+        Lautrup et al. (1994), section 2.
     """
 
     def cost(point: Network) -> jax.Array:
@@ -165,7 +222,20 @@ def gamma_cost(
 def weight_descent_gradient(
     network: Network, gram: jax.Array, targets: jax.Array, decay: jax.Array | float = 0.0
 ) -> tuple[jax.Array, Network]:
-    """Returns the cost, and its gradient in the weights written as gammas: decay gamma - c (eq. 2)."""
+    """Returns the cost, and its gradient in the weights written as gammas: decay gamma - c.
+
+    Args:
+        network: a net whose `hidden_weights` (units, p) are the gammas.
+        gram: (p, p), the Gram matrix of the training examples.
+        targets: (p, outputs).
+        decay: the weight decay.
+
+    Returns:
+        The cost, and a `Network` of gradients.
+
+    References:
+        Lautrup et al. (1994), eq. 2.
+    """
     products = _products(network, gram)
     value, (by_product, gradient) = jax.value_and_grad(_cost_at, (0, 1))(products, network, targets, decay)
     # The decay term is bilinear in the products and the gammas, so half of it is in `by_product` already.

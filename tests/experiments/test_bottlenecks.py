@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from experiments.bottlenecks import protocol, tasks
+from experiments.bottlenecks import minima, protocol, tasks
 
 
 def test_command_writes_tables_and_figures_from_separate_seeds(tmp_path):
@@ -24,6 +25,7 @@ def test_command_writes_tables_and_figures_from_separate_seeds(tmp_path):
     ranks = {row["method"]: float(row["effective_rank"]) for row in tables["accuracy"]}
     assert ranks["covariance"] < ranks["decay"]
     assert len(tables["damage"]) == 4
+    assert all(float(row["noise_error"]) > float(row["test_error"]) for row in tables["damage"])
 
 
 def test_damage_rival_is_the_sturdiest_of_like_error():
@@ -66,3 +68,17 @@ def test_symmetry_is_tested_on_unseen_patterns_with_balanced_classes():
     sample = tasks.symmetry(0)
     assert set(map(tuple, sample.x)).isdisjoint(map(tuple, sample.test_x))
     np.testing.assert_allclose(sample.test_share @ sample.test_y, 0.5)
+
+
+def test_two_units_get_stuck_on_xor_where_a_distributed_bottleneck_does_not():
+    narrow, wide, _, distributed = minima.measure([2], seeds=32, steps=2000)
+    assert narrow["stuck %"] > distributed["stuck %"] == 0
+    assert distributed["median effective rank when solved"] < 1.1 < wide["median effective rank when solved"]
+
+
+def test_the_low_rank_study_runs(monkeypatch):
+    low_rank = pytest.importorskip("experiments.bottlenecks.low_rank")
+    monkeypatch.setattr(low_rank, "STRENGTHS", {"weight decay": (1e-3,)})
+    monkeypatch.setattr(low_rank, "RANKS", (32, 1))
+    whole, cut = low_rank.measure(seeds=2, steps=150, methods=["weight decay"])
+    assert whole["misread %"] < 40 < cut["misread %"]
