@@ -65,6 +65,11 @@ class _Follower:
         def read(name: Any) -> _Value:
             return (name.val, None) if isinstance(name, Literal) else values[name]
 
+        # Activations are let go after their last reader, or a large model would hold all of them at once.
+        last_reader = {
+            name: each for each in jaxpr.eqns for name in each.invars if not isinstance(name, Literal)
+        }
+        last_reader |= {name: None for name in jaxpr.outvars if not isinstance(name, Literal)}
         for equation in jaxpr.eqns:
             operands, options = [read(name) for name in equation.invars], equation.params
             if equation.primitive.name in _CALLS:
@@ -76,6 +81,9 @@ class _Follower:
                 origins = self._follow(equation, operands, uses)
                 results = list(itertools.zip_longest(outputs, origins))
             values.update(zip(equation.outvars, results, strict=True))
+            for name in equation.invars:
+                if not isinstance(name, Literal) and last_reader[name] is equation:
+                    values.pop(name, None)
         return [read(name) for name in jaxpr.outvars]
 
     def _scan(self, equation: Any, operands: list[_Value], uses: list[_Use]) -> list[_Value]:

@@ -5,6 +5,7 @@ floating-point parameters, in the order of `jax.flatten_util.ravel_pytree`. A di
 structure. None includes the decay, and all are at least float32.
 """
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from mws.core.capture import find_layouts
+from mws.core.layers import find_layers
 from mws.core.objective import Objective, squared_error
 from mws.core.trees import Parameters, PyTree, is_parameter, leaves_by_path, widened
 from mws.errors import InputError
@@ -194,6 +196,9 @@ def _unit_blocks(objective: Objective, params: PyTree, size: int) -> np.ndarray:
     for path, leaf in leaves_by_path(params).items():
         if not is_parameter(leaf) or not np.size(leaf):
             continue
+        if path not in layouts:  # used in a way that tracing cannot follow, so go by its bias and its name
+            with contextlib.suppress(InputError):
+                layouts[path] = find_layers(params, path.__eq__, None, None, None)[path].layout
         indices = count + np.arange(np.size(leaf)).reshape(np.shape(leaf))
         count += indices.size
         units = layouts[path].matrices(indices) if path in layouts else indices.ravel()

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from mws.core.arrays import center_metric
+from mws.core.trees import widened
 
 __all__ = ["center_columns", "center_metric", "gram_metric"]
 
@@ -43,7 +44,7 @@ def gram_metric(x: jax.Array, center: bool = True, block: int = 4096) -> jax.Arr
         Lautrup et al. (1994), section 2.
     """
     chex.assert_rank(x, 2)
-    x = jnp.asarray(x, jnp.result_type(x, float))
+    x = widened(x)
 
     def product(columns: jax.Array) -> jax.Array:
         columns = center_columns(columns) if center else columns

@@ -25,7 +25,7 @@ def train_sanger(
 ) -> jax.Array:
     """Learns gammas whose weights approach the leading eigen-images, in order.
 
-    A component takes about 1 / (rate × the gap to the next eigenvalue) steps for each factor of e in accuracy.
+    A component takes about 1 / (rate × the gap to the next eigenvalue) steps to come e times closer.
 
     Args:
         key: seeds the start.

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from mws.core.eigen import column_signs, eigenpairs
 from mws.core.metric import center_columns
 from mws.core.network import Network
+from mws.core.trees import widened
 
 
 class Spectrum(NamedTuple):
@@ -61,7 +62,7 @@ def decompose(gram: jax.Array) -> Spectrum:
         Lautrup et al. (1994), section 3.
     """
     chex.assert_rank(gram, 2)
-    values, vectors = eigenpairs(jnp.asarray(gram))
+    values, vectors = eigenpairs(widened(gram))
     return Spectrum(values, vectors * (values > 0)[None])
 
 

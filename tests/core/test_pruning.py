@@ -250,6 +250,15 @@ def test_blocks_follow_each_units_inputs_however_the_weights_are_stored():
     assert errors[0] < 1e-3 * objective.error(params | {"w": 0 * weights})
 
 
+def test_blocks_follow_a_flax_kernel_that_tracing_cannot():
+    def predict(params, x):
+        return x @ jnp.concatenate([params["kernel"]] * 2, axis=1)
+
+    objective = Objective(predict, np.ones((5, 3)), np.zeros((5, 4)))
+    blocks = curvature.gauss_newton(objective, block=3)({"kernel": np.ones((3, 2))})
+    assert blocks.members.tolist() == [[0, 2, 4], [1, 3, 5]]
+
+
 def test_a_removal_does_not_copy_every_block():
     blocks = jnp.broadcast_to(jnp.eye(8), (50, 8, 8))
     prune = jax.jit(pruning.optimal_brain_surgeon(lambda _: blocks))

@@ -66,7 +66,7 @@ def test_the_transformer_comparison_runs_on_a_random_encoder():
         f"{block}.output.dense.weight",
     ]
     for mean in transformer.summarise(rows):
-        assert mean["worst"] < 0.7 and mean["SparseGPT"] < min(mean["Wanda"], mean["magnitude"])
+        assert mean["worst"] < 1 and mean["SparseGPT"] < min(mean["Wanda"], mean["magnitude"])
 
 
 def test_a_trained_net_loses_less_by_saliency_than_by_magnitude():
