@@ -33,7 +33,7 @@ STRENGTHS = {
 RANKS = (32, 8, 6, 4)  # the first leaves every layer whole
 _LAYERS = ("*/Conv_1/kernel", "*Attention*/kernel", "*/Dense_0/kernel")
 _BASE_DECAY = 1e-4  # the covariance penalty ignores scale, so every method gets a little decay
-_ADDED_DECAY = 1e-2  # what weight decay alone does best with at low rank
+_ADDED_DECAY = 1e-2  # beside the covariance penalty, in the last method
 _BATCH = 64
 
 
