@@ -8,10 +8,21 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from mws.bottleneck.divergence import Progress, start_progress
-from mws.bottleneck.geometry import divide_or_zero, gains_and_cosines, matmul
-from mws.bottleneck.layers import Layers, select_layers
-from mws.bottleneck.transform import Strength, Transformation, redirect_step, strength_at
+from mws.bottleneck.divergence import Progress
+from mws.bottleneck.geometry import divide_or_zero, gains_and_cosines
+from mws.bottleneck.transform import (
+    Selection,
+    Strength,
+    Transformation,
+    checked_start,
+    redirect_step,
+    strength_at,
+)
+from mws.core.arrays import matmul
+from mws.core.checks import require
+from mws.core.layers import Inputs
+from mws.core.layouts import Axes
+from mws.core.trees import Paths
 from mws.errors import InputError
 
 _STALL = 0.01  # an error that does not beat its best by this fraction has stalled
@@ -34,13 +45,30 @@ def _gains_and_inhibition(weights: jax.Array, metric: jax.Array | None) -> tuple
 
 
 def gain_penalty(weights: jax.Array, *, metric: jax.Array | None = None) -> jax.Array:
-    """Returns the sum over pairs of units of cos² × gain × gain. Its gradient moves only the gains."""
+    """Returns the sum over pairs of units of cos² × gain × gain. Its gradient moves only the gains.
+
+    Args:
+        weights: (units, inputs).
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        A scalar.
+    """
     gains, inhibition = _gains_and_inhibition(weights, metric)
     return jnp.sum(gains * inhibition) / 2
 
 
 def compete(weights: jax.Array, rate: jax.Array | float, *, metric: jax.Array | None = None) -> jax.Array:
-    """Takes one step down `gain_penalty`, stopping each gain at zero. Weights are (units, inputs)."""
+    """Takes one step down `gain_penalty`, stopping each gain at zero.
+
+    Args:
+        weights: (units, inputs).
+        rate: the step's size.
+        metric: (inputs, inputs), in place of white inputs: the Gram matrix, if the weights are gammas.
+
+    Returns:
+        The new weights, (units, inputs).
+    """
     gains, inhibition = _gains_and_inhibition(weights, metric)
     return weights * divide_or_zero(jnp.maximum(gains - rate * inhibition, 0), gains)[:, None]
 
@@ -62,9 +90,10 @@ def _respond_to_error(
 
 def compete_for_gain(
     rate: Strength,
-    layers: Layers,
+    layers: Paths,
     *,
-    unit_axis: int,
+    unit_axis: Axes = None,
+    stack_axis: Axes = None,
     acceptable_error: jax.Array | float | None = None,
     patience: int = 25,
     metric: jax.Array | None = None,
@@ -72,33 +101,47 @@ def compete_for_gain(
     """Applies `compete` after every step. Chain it after the optimiser.
 
     Args:
-      rate: a number or a schedule. The optimiser's learning rate does not scale it.
-      layers: paths or patterns, as in `select_layers`.
-      unit_axis: -1 for Flax and Haiku, 0 for Equinox and `Network`.
-      acceptable_error: if given, pass the training error to `update` as `value=`. Competition halves
-        whenever the error stalls above this level, so that silent units can return, and otherwise
-        doubles back toward `rate`.
-      patience: the number of steps over which the error is averaged and judged.
-      metric: a Gram matrix, for weights that are coefficients on examples.
+        rate: a number or a schedule. The optimiser's learning rate does not scale it.
+        layers: see `select_layers`.
+        unit_axis: see `select_layers`.
+        stack_axis: see `select_layers`.
+        acceptable_error: if given, pass the training error to `update` as `value=`. Competition halves
+            whenever the error stalls above this level, so that silent units can return, and otherwise
+            doubles back toward `rate`.
+        patience: the number of steps over which the error is averaged and judged.
+        metric: (inputs, inputs), the Gram matrix, if the weights are gammas.
+
+    Returns:
+        An optax transformation.
+
+    References:
+        Kruschke (1989), section 2, which describes the method in words.
     """
-    if patience < 1:
-        raise InputError(f"patience is {patience}. Pass a positive number of steps.")
+    require(patience >= 1, f"patience is '{patience}'. Pass a positive number of steps.")
+    chosen = Selection(layers, unit_axis, stack_axis)
 
     def init(params: Any) -> CompetitionState:
-        select_layers(params, layers, unit_axis=unit_axis)
-        return CompetitionState(start_progress(), jnp.float32(1), jnp.float32(0), jnp.float32(jnp.inf))
+        return CompetitionState(
+            checked_start(chosen, params), jnp.float32(1), jnp.float32(0), jnp.float32(jnp.inf)
+        )
 
     def update(
-        updates: Any, state: Any, params: Any = None, *, value: jax.Array | None = None, **_: Any
+        updates: Any,
+        state: Any,
+        params: Any = None,
+        *,
+        value: jax.Array | None = None,
+        layer_inputs: Inputs = None,
+        **_: Any,
     ) -> tuple[Any, CompetitionState]:
         current_rate = strength_at(rate, state.progress) * state.pressure
         updates, progress = redirect_step(
             lambda weights: compete(weights, current_rate, metric=metric),
+            chosen,
             updates,
             state.progress,
             params,
-            layers,
-            unit_axis,
+            layer_inputs,
         )
         state = state._replace(progress=progress)
         if acceptable_error is not None:

@@ -2,13 +2,13 @@
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import cho_factor, cho_solve
 
 from mws.core.curvature import output_jacobian
 from mws.core.masks import apply_mask, full_mask
 from mws.core.network import Network, hidden_activations
-from mws.core.objective import Objective, PyTree, per_parameter, squared_error
+from mws.core.objective import Objective, squared_error
+from mws.core.trees import Parameters, PyTree
 from mws.errors import InputError
 
 _STEP_LENGTHS = (0.0, 1.0, 0.5, 0.25, 1 / 16)
@@ -24,8 +24,20 @@ def solve_output_weights(
 ) -> Network:
     """Sets the output weights and bias to the global minimum of the cost, which is quadratic in them.
 
-    `targets` is (examples, outputs), and `weights` weighs the examples. Where the minimum is not unique,
-    as with two equal units and no decay, this is the shortest solution.
+    Where the minimum is not unique, as with two equal units and no decay, this is the shortest solution.
+
+    Args:
+        network: the net, whose hidden layer stays as it is.
+        inputs: (examples, inputs).
+        targets: (examples, outputs).
+        decay: the weight decay, beside half the summed squared error.
+        weights: a scalar or (examples,), which weighs the examples.
+
+    Returns:
+        The net with its new output layer.
+
+    References:
+        Lautrup et al. (1994), section 2.
     """
     design = jnp.pad(hidden_activations(network, inputs), ((0, 0), (0, 1)), constant_values=1)
     root = jnp.sqrt(jnp.broadcast_to(weights, len(design)).astype(design.dtype))[:, None]
@@ -41,14 +53,24 @@ def levenberg_marquardt(objective: Objective, params: PyTree, mask: PyTree = Non
     """Minimises a squared-error cost over the live parameters. No step raises the cost.
 
     A step solves one system whose size is the lesser of the parameters and examples × outputs.
+
+    Args:
+        objective: with the default loss, `squared_error`.
+        params: any pytree, from which to start.
+        mask: True for the live parameters, in the shapes of `params`. The default is all.
+        steps: how many steps to take. About five retrain a net after pruning.
+
+    Returns:
+        The trained parameters.
     """
     if objective.loss is not squared_error:
         raise InputError("Levenberg-Marquardt needs the squared error. Train other losses with `train`.")
     mask = full_mask(params) if mask is None else mask
-    start, unravel = ravel_pytree(apply_mask(params, mask))
+    space = Parameters(apply_mask(params, mask))
+    start, unravel = space.vector(), space.with_vector
     dtype = start.dtype
-    alive = ravel_pytree(mask)[0].astype(dtype)
-    decay = per_parameter(objective.decay, params).astype(dtype)
+    alive = space.ravel(mask).astype(dtype)
+    decay = space.ravel(objective.decay).astype(dtype)
     lengths, factors = jnp.array(_STEP_LENGTHS, dtype), jnp.array(_DAMPING_FACTORS, dtype)
     tiny = float(jnp.finfo(dtype).eps) ** 0.5
 
