@@ -21,6 +21,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "chex>=0.1.90",
+        "flatbuffers>=24.3",  # jax.export serialises with it
         "jax>=0.10.2",
         "jaxlib>=0.10.2",
         # That release takes over half a second to import. Later Pythons have a JAX that may need it.
@@ -40,6 +41,7 @@ setup(
         # Reports and the command line.
         "jinja2>=3.1",
         "matplotlib>=3.9",
+        "nilearn>=0.11",  # for its template and meshes; it is never imported
         "pillow>=10",
         "platformdirs>=4.0",
         "threadpoolctl>=3.5",
@@ -48,11 +50,10 @@ setup(
     extras_require={
         "h5ad": ["anndata>=0.11"],
         "sklearn": ["scikit-learn>=1.6"],
-        "experiments": ["joblib", "nilearn>=0.11", "pandas", "scikit-learn>=1.6"],
+        "experiments": ["joblib", "pandas", "scikit-learn>=1.6"],
         "test": [
             "anndata>=0.11",
             "flax",
-            "nilearn>=0.11",
             "openpyxl",
             "pandas",
             "polars",

@@ -47,6 +47,16 @@ class Layout:
         return self.affine * self.scale * np.array([-1 if self.mirrored else 1, 1, 1, 1])[:, None]
 
     @property
+    def voxel_sizes(self) -> np.ndarray:
+        """(3,) the lengths of a voxel's edges, in mm."""
+        return np.linalg.norm(self.placement[:3, :3], axis=0)
+
+    @property
+    def voxel_mm3(self) -> float:
+        """A voxel's volume. An axis of no thickness counts as 1 mm."""
+        return float(abs(np.linalg.det(self.placement)) or self.voxel_sizes[self.voxel_sizes > 0].prod())
+
+    @property
     def titles(self) -> np.ndarray:
         """(size,) the inputs' names or, where they have none, their places in the source from 0."""
         if self.names is not None:
@@ -68,6 +78,10 @@ class Layout:
         grid = np.full((*values.shape[:-1], int(np.prod(self.shape))), fill, np.result_type(values, fill))
         grid[..., slice(None) if self.kept is None else self.kept] = values
         return grid.reshape(*values.shape[:-1], *self.shape)
+
+    def from_volume(self, grid: np.ndarray) -> np.ndarray:
+        """Returns the values (size,) that a `grid` of the layout's `shape` has at the inputs."""
+        return grid.ravel() if self.kept is None else grid.ravel()[self.kept]
 
     def write_map(self, values: Any, names: Sequence[str], path_stem: str | Path, fill: float = 0.0) -> Path:
         """Writes (k, size) maps, called `names`, in the inputs' own format. Returns the file's path."""

@@ -39,7 +39,7 @@ def test_nan_in_a_mask_is_outside(study, save, volumes):
 def test_a_shifted_affine_shows_the_offset(study, save, volumes):
     table, shifted = study(volumes), AFFINE.copy()
     shifted[0, 3] = 40
-    with pytest.raises(InputError, match="40 mm apart"):
+    with pytest.raises(InputError, match=r"mask\.nii barely overlaps"):
         read(table, mask=save(volumes[0], "mask.nii", shifted))
     save(volumes[3], "scan3.nii.gz", shifted)
     with pytest.raises(InputError, match=r"scan3.* 40 mm apart"):

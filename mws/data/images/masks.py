@@ -5,21 +5,20 @@ from typing import Any
 import numpy as np
 
 from mws.data.frames import is_image
-from mws.data.images.scans import open_scans, require_grid
+from mws.data.images.resampling import needs_resampling, resampled
+from mws.data.images.scans import open_one
 from mws.data.layout import Layout
 from mws.data.messages import counted
 from mws.data.tables.paths import is_path
 from mws.errors import InputError
 
 
-def read_mask(mask: Any, layout: Layout, first_name: str, notes: list[str]) -> np.ndarray:
-    """Returns flat booleans over the grid, in C order, from an image, its path or an array."""
+def read_mask(mask: Any, layout: Layout, notes: list[str]) -> tuple[np.ndarray, bool]:
+    """Returns flat booleans over the grid, in C order, and whether the mask was made for another grid."""
+    foreign = False
     if is_image(mask) or is_path(mask):
-        scans = open_scans(mask, "mask")
-        require_grid(scans[0].name, scans[0].grid, layout, first_name)
-        if (count := sum(scan.count for scan in scans)) != 1:
-            raise InputError(f"The mask {scans[0].name} is one of {count} volumes. Give one.")
-        values = next(scans[0].volumes([0])).reshape(layout.shape or -1, order="F")
+        scan, values = open_one(mask, "mask")
+        foreign = needs_resampling(scan, layout)
     elif (values := np.asarray(mask)).shape != layout.shape:
         raise InputError(
             f"The mask has shape {values.shape}, but the images have {layout.shape}. Give one that fits."
@@ -27,7 +26,10 @@ def read_mask(mask: Any, layout: Layout, first_name: str, notes: list[str]) -> n
     inside = np.isfinite(values) & (values != 0)
     if not inside.any():
         raise InputError("The mask is empty: all its voxels are zero or NaN. Give another, or none.")
-    if len(levels := np.unique(values[inside])) > 1:
+    levels = np.unique(values[inside])
+    if foreign:
+        inside = resampled(inside.astype(np.uint8), scan, layout, "mask", notes) > 0
+    if len(levels) > 1:
         kind = "a probability map" if (levels % 1).any() else "an atlas"
         notes.append(
             f"The mask holds {len(levels):,} different values from {levels[0]:.3g} to {levels[-1]:.3g}, as "
@@ -35,4 +37,4 @@ def read_mask(mask: Any, layout: Layout, first_name: str, notes: list[str]) -> n
         )
     if not inside.all():
         notes.append(f"Left out {counted(np.sum(~inside), 'voxel')} outside the mask.")
-    return inside.ravel()
+    return inside.ravel(), foreign

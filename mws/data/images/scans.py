@@ -81,6 +81,14 @@ def open_scans(sources: Any, noun: str = "image") -> list[Scan]:
     return [_joined(scans[a], scans[b]) for a, b in hemisphere_pairs([scan.name for scan in scans])] or scans
 
 
+def open_one(source: Any, noun: str) -> tuple[Scan, np.ndarray]:
+    """Opens a mask or the like, and returns its one volume too, in the shape of its grid."""
+    scans = open_scans(source, noun)
+    if (count := sum(scan.count for scan in scans)) != 1:
+        raise InputError(f"The {noun} {scans[0].name} is one of {count} volumes. Give one.")
+    return scans[0], next(scans[0].volumes([0])).reshape(scans[0].grid.shape or -1, order="F")
+
+
 def _joined(left: Scan, right: Scan) -> Scan:
     if left.count != right.count or left.grid.structure == "CortexRight":
         raise InputError(f"{left.name} and {right.name} are not a left and a right side. Give one side.")
@@ -196,7 +204,7 @@ def volume_ids(scans: Sequence[Scan]) -> np.ndarray:
 
 def require_grid(name: str, ours: Layout, grid: Layout, other: str) -> None:
     """Refuses `ours` unless it lies on `grid`, which belongs to `other`."""
-    remedy = "Resample them to one grid first; nothing is resampled here."
+    remedy = "Resample them to one grid first."
     in_a_row = ours.kind == "surface" and grid.shape == (ours.size, 1, 1)
     if (ours.kind, ours.shape) != (grid.kind, grid.shape) and not in_a_row:
         raise InputError(

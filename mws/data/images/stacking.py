@@ -41,10 +41,13 @@ def load_images(scans: Sequence[Scan], rows: np.ndarray | None, job: Reading) ->
         raise InputError("--smooth needs volumes. Drop it, or smooth the surfaces along their mesh first.")
     if scans[0].hemispheres:
         notes.append("Joined each left hemisphere to its right one, under the left file's name.")
+    trim = model is None
     if options.mask is not None and model is None:
-        layout = layout.keeping(read_mask(options.mask, layout, scans[0].name, notes))
+        inside, foreign = read_mask(options.mask, layout, notes)
+        # A standard mask was not made for these images, so it may well reach their NaN background.
+        layout, trim = layout.keeping(inside), foreign and not options.impute
     x, nonzero, gaps = _stack(scans, rows, layout)
-    if options.mask is None and model is None:
+    if trim:
         return _keep_common(x, layout, nonzero, gaps, names[rows], notes)
     return matrix.settle_gaps(x, layout, names[rows].item, job) if gaps.any() else (x, layout)
 
@@ -55,7 +58,7 @@ def _stack(scans: Sequence[Scan], rows: np.ndarray, layout: Layout) -> tuple[np.
     voxels = np.arange(np.prod(shape)).reshape(shape, order="F").ravel()  # files are in Fortran order
     voxels = voxels if layout.kept is None else voxels[layout.kept]
     x = _allocate((len(rows), layout.size), np.result_type(*{scan.dtype for scan in scans}))
-    nonzero, gaps = np.zeros(layout.size, bool), np.zeros(len(rows), int)
+    nonzero, gaps = np.full(layout.size, layout.kept is not None), np.zeros(len(rows), int)
     starts = np.cumsum([0, *(scan.count for scan in scans)])
 
     def fill(number: int) -> None:
@@ -98,7 +101,7 @@ def _smoothed(volume: np.ndarray, layout: Layout) -> np.ndarray:
     from scipy.ndimage import gaussian_filter
 
     assert layout.shape and layout.smooth
-    sigma = layout.smooth / _FWHM_PER_SIGMA / np.linalg.norm(layout.placement[:3, :3], axis=0)
+    sigma = layout.smooth / _FWHM_PER_SIGMA / layout.voxel_sizes
     if not (sigma <= max(layout.shape)).all():
         raise InputError(f"--smooth {layout.smooth:g} mm is wider than the images. Give a smaller FWHM.")
     grid = volume.reshape(layout.shape, order="F").astype(float)

@@ -37,6 +37,22 @@ def same_brain(one: str, other: str) -> bool:
     return one == other or brain_axis(one) == brain_axis(other)
 
 
+def vertex_locations(grid: Any) -> dict[str, np.ndarray]:
+    """Returns, for each cortex of a CIFTI layout, where each vertex is on the grid, or -1."""
+    brain, found = brain_axis(grid.cifti), {}
+    for side in ("left", "right"):
+        if (structure := f"CIFTI_STRUCTURE_CORTEX_{side.upper()}") not in brain.nvertices:
+            continue
+        found[side] = np.full(brain.nvertices[structure], -1)
+        if hasattr(brain, "vertex"):
+            places = np.flatnonzero((brain.name == structure) & brain.surface_mask)
+            found[side][brain.vertex[places]] = places
+        else:
+            for parcel, vertices in enumerate(brain.vertices):
+                found[side][vertices.get(structure, [])] = parcel
+    return found
+
+
 @functools.lru_cache(1)
 def both_hemispheres(left: int, right: int) -> str:
     """Returns the CIFTI text for so many vertices of the left cortex, and then of the right."""
