@@ -62,7 +62,7 @@ def fit(
         positive: the class that sensitivity and the maps' sign refer to.
         views: the names of the preprocessings to try. By default, all that suit the data.
         members: the committee's nets, as names or as `mws.committee.Member` records.
-        keep: fit a linear model that needs only this many inputs. `Model.kept_inputs` has their indices.
+        keep: fit a model that needs only this many inputs. `Model.kept_inputs` has their indices.
         infer_groups: find examples that depend on each other, such as replicates, and keep them together.
         depth: "on" divides each example by its total, and "off" does not. "auto" does so for counts.
         center_groups: remove each group's mean input. Prediction then needs whole groups.

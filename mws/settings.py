@@ -27,7 +27,7 @@ class Settings:
     positive: str | None = _setting(None, "The class that sensitivity and the maps' sign refer to.")
     views: tuple[str, ...] = _setting((), "The preprocessings to try. By default, all that suit the data.")
     members: tuple[Any, ...] = _setting((), "The committee's nets. By default, those worth their cost.")
-    keep: int | None = _setting(None, "Fit a linear model that needs only this many inputs.")
+    keep: int | None = _setting(None, "Fit a model that needs only this many inputs.")
     infer_groups: bool = _setting(True, "Find examples that depend on each other, and keep them together.")
     depth: str = _setting(
         "auto",
@@ -63,7 +63,7 @@ class Settings:
             )
         if self.keep and (self.members or self.views or self.method not in ("committee", "linear")):
             raise InputError(
-                "--keep fits a linear net on the plain inputs. Drop --method, --members and --views."
+                "--keep chooses its own nets, on the plain inputs. Drop --method, --members and --views."
             )
         if self.searchlight_permutations and not self.searchlight:
             raise InputError(

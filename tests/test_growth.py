@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from mws.growth import joined, surprises
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mws
-from mws.growth import joined, surprises
 
 RNG = np.random.default_rng(0)
 SOURCES = RNG.normal(size=(24, 3))

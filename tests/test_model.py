@@ -3,16 +3,16 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from mws.study.design import make_design
+from mws.study.fitted import member_outputs
+from mws.study.problem import make_problem
+from mws.study.views import Fold
 
 import mws
 from mws.core.pls import pls_path
 from mws.settings import MEMBERS
 from mws.study import lineup
-from mws.study.design import make_design
-from mws.study.fitted import member_outputs
 from mws.study.permutation import permuted_orders
-from mws.study.problem import make_problem
-from mws.study.views import Fold
 
 P = 48
 

@@ -5,6 +5,13 @@ from collections.abc import Sequence
 
 import joblib
 import numpy as np
+from mws.study.blending import blend_weights
+from mws.study.committee import train_candidates
+from mws.study.design import class_scores, make_design
+from mws.study.fitted import member_outputs
+from mws.study.members.candidate import Candidate
+from mws.study.problem import make_problem
+from mws.study.views import make_fold
 
 import mws
 from experiments.accuracy_study.tasks import Task
@@ -12,14 +19,7 @@ from experiments.peers import log_losses, peer_outputs
 from mws.compute.devices import divide
 from mws.data.arrays import from_arrays
 from mws.settings import MEMBERS, VIEWS, Settings
-from mws.study.blending import blend_weights
-from mws.study.committee import train_candidates
-from mws.study.design import class_scores, make_design
-from mws.study.fitted import member_outputs
 from mws.study.lineup import KINDS
-from mws.study.members.candidate import Candidate
-from mws.study.problem import make_problem
-from mws.study.views import make_fold
 
 Measures = dict[str, dict[str, float]]  # by model, then by measure
 Columns = dict[str, np.ndarray]

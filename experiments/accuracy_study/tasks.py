@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from mws.study.folds import deal
 
 from experiments.families import FAMILIES, Study
 from mws import InputError
-from mws.study.folds import deal
 
 _FOLDS = 5
 # The training rows of a published split, and the best published error in the target's units.

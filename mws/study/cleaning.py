@@ -34,21 +34,25 @@ class Cleaning(NamedTuple):
         return self.fill is not None or self.slopes is not None
 
 
-def fit_filling(
-    data: Dataset, train: np.ndarray, fixed: Cleaning, units: np.ndarray | None = None
-) -> Cleaning:
-    """Learns to fill gaps from the rows `train`: with their means, or given the `units`, through the signal space."""
+def fit_means(data: Dataset, train: np.ndarray, fixed: Cleaning) -> Cleaning:
+    """Learns to fill gaps with the means of the rows `train`."""
     if not data.impute:
         return fixed
-    with_gaps = measure(fixed, data.x)
-    cleaning = fixed._replace(fill=per_column(_known_means, some_rows(with_gaps, train)))
-    if units is None:
-        return cleaning
-    x, test = read_block(with_gaps, slice(None)), np.delete(np.arange(len(units)), train)
-    own = estimate_training(x[train], units[train])
+    return fixed._replace(fill=per_column(_known_means, some_rows(measure(fixed, data.x), train)))
+
+
+def fit_estimates(
+    data: Dataset, train: np.ndarray, cleaning: Cleaning, units: np.ndarray, targets: np.ndarray
+) -> Cleaning:
+    """Estimates every gap from the rows `train`, whose `units` and `targets` are given."""
+    x, test = (
+        read_block(measure(cleaning._replace(fill=None), data.x), slice(None)),
+        np.delete(np.arange(len(data.ids)), train),
+    )
+    own = estimate_training(x[train], units)
     known = read_block(with_cells(_filled(cleaning, x[train], slice(None)), own), slice(None))
-    cells = [(train[own.rows], *own[1:])]
-    for rows, columns, values, _ in estimate_new(x[test], known):
+    cells = [(train[own.rows], own.columns, own.values)]
+    for rows, columns, values, _ in estimate_new(x[test], known, targets):
         cells.append((np.repeat(test[rows], len(columns)), np.tile(columns, len(rows)), values.ravel()))
     return cleaning._replace(estimates=Cells(*map(np.concatenate, zip(*cells, strict=True))))
 

@@ -15,7 +15,6 @@ from mws.data.messages import counted, listing
 from mws.data.new_examples import align
 from mws.data.tables.paths import row_numbers
 from mws.errors import InputError
-from mws.study.labels import Labels, class_labels
 from mws.study.predictions import one_column_flat
 from mws.study.predictor import Predictor
 
@@ -57,18 +56,6 @@ def checked_labels(
         confounds=new.confounds,
         target_names=model.target_names,
     )
-
-
-def model_labels(model: Predictor, y: Any) -> Labels:
-    """Returns checked labels as the model's outputs. It can score no class that it has not seen."""
-    if model.classes is None:
-        return Labels(y.reshape(len(y), -1).astype(float), None)
-    if (unknown := np.unique(y[~np.isin(y, model.classes)])).size:
-        raise InputError(
-            f"The model knows the classes {listing(model.classes, 12)}, and not {listing(unknown)}. Correct the "
-            "labels, or leave those examples out with --where."
-        )
-    return class_labels(y, model.classes, model.settings.positive)
 
 
 def joined(model: Predictor, x: Any, y: Any = None, groups: Any = None, confounds: Any = None) -> Dataset:

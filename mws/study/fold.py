@@ -15,7 +15,7 @@ from mws.compute.projection import back_project
 from mws.core.eigen import eigenpairs
 from mws.data.dataset import Dataset
 from mws.errors import InputError
-from mws.study.cleaning import Cleaning, clean, fit_filling, fit_removal, measure
+from mws.study.cleaning import Cleaning, clean, fit_estimates, fit_means, fit_removal, measure
 from mws.study.plan import Plan
 from mws.views.transforms import transform
 from mws.views.view import FittedView, View
@@ -157,7 +157,9 @@ def make_fold(
     data: Dataset, plan: Plan, train: np.ndarray, parent: Fold | None = None
 ) -> tuple[Fold, Cleaning]:
     """Returns the fold that trains on the rows `train`, and the cleaning that it learned."""
-    cleaning = fit_filling(data, train, plan.cleaning, plan.units if plan.estimates_gaps else None)
+    cleaning = fit_means(data, train, plan.cleaning)
+    if plan.estimates_gaps:
+        cleaning = fit_estimates(data, train, cleaning, plan.units[train], plan.labels.targets[train])
     cleaning = fit_removal(data, train, cleaning, plan.confound_kinds)
     x = parent.x if parent and not cleaning.is_learned else clean(cleaning, data)
     floors = None

@@ -15,13 +15,14 @@ from mws.data.layout import Layout
 from mws.data.new_examples import align
 from mws.errors import InputError
 from mws.study.cleaning import Cleaning, measure
+from mws.study.ensemble import Answers
 from mws.study.imputation import Estimate, estimate_new
 
 Read = TypeVar("Read")
 
 TOTAL = "total"  # the column that a signature of counts needs beside its inputs
 _FEWEST_PRESENT = 0.5  # of the inputs
-_TRIAL_ERRORS = 12
+_TRIAL_ERRORS, _TRIAL_VALUES = 12, 1 << 19
 
 
 class NewExamples(NamedTuple):
@@ -48,6 +49,7 @@ class Intake:
     layout: Layout
     cleaning: Cleaning
     training: Dataset | None
+    targets: np.ndarray | None  # of the training examples, (examples, outputs)
     kept: np.ndarray | None  # the inputs of a signature
     offset: np.ndarray | None  # (inputs,) by which a new instrument differs from the training examples'
 
@@ -116,7 +118,7 @@ class Intake:
 
     def _estimate(self, measured: np.ndarray) -> tuple[Estimate, ...]:
         """Fills the gaps in place."""
-        if self.training is None:
+        if self.training is None or self.targets is None:
             raise InputError(
                 "This model holds weights alone, so it cannot estimate inputs. Fit it without --screen=false."
             )
@@ -130,7 +132,7 @@ class Intake:
             measured[:] = new
         offset = np.zeros(self.layout.size) if self.offset is None else self.offset
         estimates = []
-        for estimate in estimate_new(new - offset[inputs], known, _TRIAL_ERRORS):
+        for estimate in estimate_new(new - offset[inputs], known, self.targets, _TRIAL_ERRORS):
             estimates.append(estimate := estimate._replace(columns=inputs[estimate.columns]))
             measured[np.ix_(estimate.rows, estimate.columns)] = estimate.values + offset[estimate.columns]
         return tuple(estimates)
@@ -146,3 +148,25 @@ class Intake:
                 f"Too few inputs remain to estimate the rest: new example {row + 1} has {present[row].sum():,} of "
                 f"{present.shape[1]:,}, and needs {fewest:.0%}. Check the inputs' names, or leave it out."
             )
+
+
+def allowing_for_gaps(
+    found: Answers,
+    cleaned: np.ndarray,
+    estimates: tuple[Estimate, ...],
+    answer: Callable[[np.ndarray], Answers],
+) -> Answers:
+    """Sees how the answers change when the estimates are off as they were for training examples.
+
+    The outputs scatter. The members also disagree more, since estimates look more familiar than real inputs.
+    """
+    uncertainty, variance, width = found.uncertainty.copy(), np.zeros_like(found.outputs), cleaned.shape[1]
+    step = max(1, _TRIAL_VALUES // width)
+    for start in range(0, len(estimates), step):
+        some = estimates[start : start + step]
+        trials = answer(np.vstack([cleaned[e.rows[0]] + spread(e.errors, e.columns, width) for e in some]))
+        for one, own in zip(some, np.arange(len(trials.outputs)).reshape(len(some), -1), strict=True):
+            first = one.rows[0]
+            variance[one.rows] = np.mean((trials.outputs[own] - found.outputs[first]) ** 2, axis=0)
+            uncertainty[one.rows] += (trials.uncertainty[own].mean(axis=0) - found.uncertainty[first]).clip(0)
+    return Answers(found.outputs, uncertainty, variance)

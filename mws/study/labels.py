@@ -100,11 +100,18 @@ def encode(y: np.ndarray, task: str, positive: str | None = None) -> Labels:
         )
     if len(classes) == 2 and positive is not None and find_class(classes, positive) == 0:
         classes = classes[::-1]
-    return class_labels(y, classes, positive)
+    return labels_like(y, classes, positive)
 
 
-def class_labels(y: np.ndarray, classes: np.ndarray, positive: str | None) -> Labels:
-    """Returns the indicators of labels that are all among `classes`."""
+def labels_like(y: np.ndarray, classes: np.ndarray | None, positive: str | None) -> Labels:
+    """Returns labels as the outputs of a model with these classes, which can score no others."""
+    if classes is None:
+        return Labels(y.reshape(len(y), -1).astype(float), None)
+    if (unknown := np.unique(y[~np.isin(y, classes)])).size:
+        raise InputError(
+            f"The model knows the classes {listing(classes, 12)}, and not {listing(unknown)}. Correct the "
+            "labels, or leave those examples out with --where."
+        )
     indicators = 1.0 * (y[:, None] == classes)
     if len(classes) == 2:
         return Labels(indicators[:, 1:], classes, 1)

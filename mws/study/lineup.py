@@ -64,7 +64,8 @@ def choose_lineup(settings: Settings, traits: Traits, size: Size, classes: bool,
             raise InputError(
                 f"--keep is {settings.keep}, but only {traits.inputs:,} inputs vary. Keep that many at most."
             )
-        return Lineup(resolve_views(["standardised"]), (signature(settings.keep, traits.curve),), single=True)
+        member = signature(settings.keep, traits.curve, linear_only or settings.method == "linear")
+        return Lineup(resolve_views(["standardised"]), (member,), single=member.is_linear)
     views = resolve_views(settings.views) or _default_views(settings.method, traits, size, linear_only)
     if settings.members:
         members = resolve_members(settings.members)

@@ -18,7 +18,7 @@ from mws.data.parts import Parts, read_parts
 from mws.errors import InputError
 from mws.settings import Settings
 from mws.study import depth
-from mws.study.cleaning import Cleaning, fit_filling, measure
+from mws.study.cleaning import Cleaning, fit_means, measure
 from mws.study.confounds import Kind, confound_kind
 from mws.study.dependence import Similarities
 from mws.study.imputation import MOST_TRAINING_VALUES
@@ -67,7 +67,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
 
     shares = settings.depth == "on" or (settings.depth == "auto" and depth.holds_counts(data))
     cleaning, everyone = Cleaning(shares=shares), np.arange(len(copies))
-    x = measure(fit_filling(data, everyone, cleaning), data.x)
+    x = measure(fit_means(data, everyone, cleaning), data.x)
     similarities = Similarities(x, labels)
     structure = find_structure(data, labels, copies, similarities, settings.infer_groups)
     _require_units(structure.units, labels, data, 2, "Tuning a model")
@@ -104,7 +104,8 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
             name: confound_kind(name, values, similarities) for name, values in data.confounds.items()
         },
         cleaning=cleaning._replace(center_groups=settings.center_groups),
-        estimates_gaps=math.prod(x.shape) <= MOST_TRAINING_VALUES
+        estimates_gaps=data.impute
+        and math.prod(x.shape) <= MOST_TRAINING_VALUES
         and not (settings.keep or settings.keeps_weights_alone),
         traits=traits,
         lineup=lineup,

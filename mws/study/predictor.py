@@ -22,11 +22,10 @@ from mws.study import screening
 from mws.study.cleaning import Cleaning, remove
 from mws.study.confounds import uncorrected
 from mws.study.ensemble import Answers, Ensemble, answer, balanced_choice, blend_outputs, half_widths
-from mws.study.intake import Intake, NewExamples
+from mws.study.intake import Intake, NewExamples, allowing_for_gaps
+from mws.study.labels import Labels, labels_like
 from mws.study.predictions import fields_of, one_column_flat
 from mws.views.transforms import transform
-
-_TRIAL_VALUES = 1 << 19
 
 
 class Weights(NamedTuple):
@@ -207,34 +206,23 @@ class Predictor:
     @functools.cached_property
     def intake(self) -> Intake:
         offset = self.correction.offset if self.correction else None
-        return Intake(self.layout, self.cleaning, self.training, self.kept_inputs, offset)
+        targets = self.labels_of(self.training).targets if self.training else None
+        return Intake(self.layout, self.cleaning, self.training, targets, self.kept_inputs, offset)
+
+    def labels_of(self, data: Dataset) -> Labels:
+        assert data.y is not None
+        return labels_like(data.y, self.classes, self.settings.positive)
 
     @property
     def prediction_offset(self) -> np.ndarray | None:
         return self.correction.prediction_offset if self.correction else None
 
     def answers(self, new: NewExamples) -> Answers:
-        found = answer(self.ensemble, self.products(self._cleaned(new), range(len(self.ensemble.views))))
+        cleaned = self._cleaned(new)
+        found = self._answer(cleaned)
         if not new.estimates or self.classes is not None:
             return found
-        return found._replace(added_variance=self._variance_from_gaps(new, found.outputs))
-
-    def _variance_from_gaps(self, new: NewExamples, outputs: np.ndarray) -> np.ndarray:
-        """Sees how far the outputs move when the estimates are off as they were for training examples."""
-        cleaned, variance = read_block(self._cleaned(new), slice(None)), np.zeros_like(outputs)
-        views, step = (
-            {voter.view for voter, _ in self.ensemble.blended},
-            max(1, _TRIAL_VALUES // self.layout.size),
-        )
-        for start in range(0, len(new.estimates), step):
-            some = new.estimates[start : start + step]
-            trials = [
-                cleaned[one.rows[0]] + spread(one.errors, one.columns, self.layout.size) for one in some
-            ]
-            moved = blend_outputs(self.ensemble, self.products(np.vstack(trials), views))
-            for one, own in zip(some, np.split(moved, len(some)), strict=True):
-                variance[one.rows] = np.mean((own - outputs[one.rows[0]]) ** 2, axis=0)
-        return variance
+        return allowing_for_gaps(found, read_block(cleaned, slice(None)), new.estimates, self._answer)
 
     def screened(
         self, new: NewExamples, level: float, outputs: np.ndarray | None = None
@@ -292,6 +280,9 @@ class Predictor:
                 f"This model holds weights alone, so it cannot {purpose}. Fit it again without --screen=false."
             )
         return self.training
+
+    def _answer(self, cleaned: Columns) -> Answers:
+        return answer(self.ensemble, self.products(cleaned, range(len(self.ensemble.views))))
 
     def _outputs(self, new: NewExamples) -> np.ndarray:
         views = {voter.view for voter, _ in self.ensemble.blended}

@@ -18,7 +18,7 @@ from mws.data.messages import counted, listing
 from mws.data.tables.paths import row_numbers
 from mws.errors import InputError
 from mws.study.ensemble import Answers, Ensemble, half_widths, wider
-from mws.study.examples import checked_labels, model_labels
+from mws.study.examples import checked_labels
 from mws.study.intake import NewExamples
 from mws.study.labels import Labels
 from mws.study.predictor import Correction, Predictor
@@ -26,7 +26,10 @@ from mws.study.screening import widened_for
 
 FEWEST_STANDARDS, _FEWEST_FOR_A_SLOPE = 3, 6
 _NONE, _OFFSET = "none", "mean difference"
-_CLEAR_GAIN = 0.85  # a correction must leave at most this much of a simpler one's error, or it may fit noise
+_SLOPED = "slope and bias"
+# A correction must leave at most this much of a simpler one's error, or it may have fitted noise. A slope
+# from a few standards is the least sure, and harms most outside their range.
+_CLEAR_GAIN, _SLOPE_GAIN = 0.85, 0.5
 
 
 def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, confounds: Any) -> Predictor:
@@ -44,7 +47,7 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
             f"{FEWEST_STANDARDS}, and ten are better."
         )
     if x_old is None:
-        labels = model_labels(model, checked_labels(model, x_new, len(rows), y).y)
+        labels = model.labels_of(checked_labels(model, x_new, len(rows), y))
         wanted, differences = labels.targets, _beyond_labels(model, rows, labels)
     else:
         old = read_block(model.intake.take(x_old).x, slice(None))
@@ -109,7 +112,7 @@ def _choose(
             ).outputs
             makers[_OFFSET] = shifted
     if model.classes is None and (~np.isnan(wanted)).sum(axis=0).min() >= FEWEST_STANDARDS:
-        for name, sloped in {"bias": False, "slope and bias": True}.items():
+        for name, sloped in {"bias": False, _SLOPED: True}.items():
             if len(others) >= _FEWEST_FOR_A_SLOPE or not sloped:
                 intercepts, slopes = np.array([line(rows, sloped) for rows in others]).swapaxes(0, 1)
                 outputs[name], makers[name] = (
@@ -122,7 +125,8 @@ def _choose(
         for name, values in errors.items()
     }
     for name in sizes:
-        best = name if sizes[name] < _CLEAR_GAIN * sizes[best] else best
+        if sizes[name] < (_SLOPE_GAIN if name == _SLOPED else _CLEAR_GAIN) * sizes[best]:
+            best = name
     return best, errors, makers[best]
 
 
@@ -141,9 +145,9 @@ def _beyond_labels(model: Predictor, rows: np.ndarray, labels: Labels) -> np.nda
 
     Matching the plain means would take a difference between the labels for one between the instruments.
     """
-    if (training := model.training) is None or training.y is None:
+    if model.training is None:
         return None
-    known = model_labels(model, training.y)
+    known = model.labels_of(model.training)
     centre = known.filled.mean(axis=0)
     mixtures = np.nan_to_num(labels.targets - centre) @ np.linalg.pinv(known.filled - centre, rcond=1e-8)
     return rows - column_means(model.intake.known) - back_project(mixtures, model.intake.known)

@@ -13,7 +13,7 @@ from mws.data.messages import counted, listing
 from mws.errors import InputError
 from mws.study import findings, scores, verdict
 from mws.study.dependence import Similarities
-from mws.study.examples import checked_labels, model_labels, take_examples
+from mws.study.examples import checked_labels, take_examples
 from mws.study.permutation import PermutationTest, choose_exchange, permuted_orders
 from mws.study.predictions import Predictions, Scored, fields_of
 from mws.study.predictor import Predictor
@@ -109,7 +109,7 @@ def validate(
     """Returns the fields of a `Checked`."""
     new = model.intake.take(x, groups, confounds, impute)
     every = checked_labels(model, x, new.x.shape[0], y, groups, confounds)
-    labels, answers = model_labels(model, every.y), model.answers(new)
+    labels, answers = model.labels_of(every), model.answers(new)
     copies = np.zeros(len(every.ids), bool)
     if model.training:
         copies = training_copies(

@@ -1,9 +1,9 @@
 import jax
 import numpy as np
 import pytest
+from mws.study.calibration import leave_units_out
 
 from mws.core import elevation
-from mws.study.calibration import leave_units_out
 
 pytestmark = pytest.mark.usefixtures("x64")
 GROUPS = np.array([0, 0, 0, 1, 1, 2, 3, 3, 3, 3, 1, 4])

@@ -5,11 +5,11 @@ import functools
 
 import numpy as np
 import pytest
+from mws.study.fitted import Hidden, Pruning
 
 import mws
 from mws.data.arrays import from_arrays
 from mws.data.layout import Layout
-from mws.study.fitted import Hidden, Pruning
 
 EXAMPLES, INPUTS, PLANTED, ODD = 30, 120, 47, 4
 HOSTILE = ["<script>alert(1)</script>", "=1+1", "$a_{$", '"><b onclick=x>', "基因", "{{ 7 * 7 }}"]

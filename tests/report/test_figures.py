@@ -4,12 +4,12 @@ import matplotlib
 import numpy as np
 import pytest
 from matplotlib.text import Text
+from mws.report.sections import report_sections
 from sklearn.metrics import confusion_matrix
 
 from mws.report.axes import number_axis
 from mws.report.figures import draw
 from mws.report.map_charts import thinned
-from mws.report.sections import report_sections
 
 
 def panel(result, name):

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from mws.study.design import make_design
+from mws.study.fitted import softmax
 from scipy import stats
 from scipy.optimize import minimize
 from scipy.sparse.csgraph import connected_components
@@ -10,8 +12,6 @@ from sklearn.metrics import balanced_accuracy_score, log_loss, r2_score
 import mws
 from mws.data import from_arrays
 from mws.study import blending, folds, permutation, scores
-from mws.study.design import make_design
-from mws.study.fitted import softmax
 
 X = np.random.default_rng(0).normal(size=(24, 5))
 

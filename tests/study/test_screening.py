@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from mws.study.calibration import calibrate
 from threadpoolctl import threadpool_limits
 
 from mws import InputError
 from mws.data.phantom import pet_phantom
-from mws.study.calibration import calibrate
 from mws.study.screening import fallback_multiple, projection_coefficients, screen
 
 SETS = Path(__file__).parents[3] / "shared/data/sets"

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
+from mws.study.transforms import TRANSFORMS, pull_back, transform
+from mws.study.views import Fold
 from scipy.signal import savgol_filter
 from scipy.stats import zscore
 
 from mws.compute import lazy
 from mws.data import from_arrays
 from mws.study.cleaning import clean, fit_cleaning
-from mws.study.transforms import TRANSFORMS, pull_back, transform
-from mws.study.views import Fold
 
 RNG = np.random.default_rng(0)
 CURVES = 30 + RNG.normal(size=(20, 120)).cumsum(axis=1).cumsum(axis=1) / 100
