@@ -28,12 +28,12 @@ products = gram(np.load("study.npz")["x"])
 np.savez(f"process{jax.process_index()}", gram=products, devices=jax.device_count(), **table)
 """
 FAILING_WORKER = """
-import os, signal, sys, mws.api
+import os, signal, sys, mws.result
 from mws.cli.main import main
 
 def fail(*arguments):
     {}
-mws.api.cross_validate = fail
+mws.result.analyse = fail
 sys.exit(main(sys.argv[1:]))
 """
 
@@ -58,7 +58,7 @@ def launch(study, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.savez("study.npz", **study)
 
-    def launch(*scripts, slurm=False, **environment):
+    def launch(*scripts, slurm=False, fit=FIT, **environment):
         with socket.create_server(("127.0.0.1", 0)) as free:
             address = f"127.0.0.1:{free.getsockname()[1]}"
         environment |= {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
@@ -79,7 +79,7 @@ def launch(study, tmp_path, monkeypatch):
                 else:
                     flags += [f"--processes={len(scripts)}", f"--process-id={index}"]
                 log = stack.enter_context(Path(f"log{index}").open("w"))
-                command = [sys.executable, "-c", script, *FIT, *flags]
+                command = [sys.executable, "-c", script, *fit, *flags]
                 processes.append(subprocess.Popen(command, env=environment, stdout=log, stderr=log))
                 stack.callback(processes[-1].kill)
             statuses = [process.wait(240) for process in processes]
@@ -116,6 +116,13 @@ def test_two_processes_placed_by_slurm(launch, single, study):
     assert not Path("run1").exists() and "Held out" not in logs[1]
 
 
+def test_two_processes_finish_a_model_that_centres_groups_and_keeps_no_examples(launch):
+    fit = ["fit", "study.npz", "--method=linear", "--center-groups", "--screen=false", "--parts=3"]
+    statuses, logs = launch(WORKER, WORKER, fit=fit)
+    assert statuses == [0, 0], logs
+    assert mws.load("run0/model.npz").training is None and Path("run0/parts.csv").exists()
+
+
 @pytest.mark.parametrize(
     ("failure", "status"),
     [("os.kill(os.getpid(), signal.SIGKILL)", -9), ("raise mws.InputError('A file went missing.')", 2)],
@@ -124,7 +131,7 @@ def test_two_processes_placed_by_slurm(launch, single, study):
 def test_a_process_that_dies_ends_the_job_with_no_output(launch, failure, status):
     statuses, logs = launch(WORKER, FAILING_WORKER.format(failure))
     assert statuses[0] != 0 and statuses[1] == status, logs
-    assert "Folds" in logs[0] and not list(Path().glob("run*"))
+    assert "folds" in logs[0].lower() and not list(Path().glob("run*"))
 
 
 def test_processes_with_different_data_refuse_to_start(launch, study):

@@ -5,7 +5,6 @@ import re
 import shlex
 from pathlib import Path
 
-import jax
 import pytest
 
 from mws.cli.main import main
@@ -26,13 +25,7 @@ def anchors(page):
 
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
-    """An empty working folder. The commands' cache settings are undone afterwards."""
     monkeypatch.chdir(tmp_path)
-    before = {name: value for name, value in jax.config.values.items() if "cache" in name}
-    yield
-    for name, value in before.items():
-        if jax.config.values[name] != value:
-            jax.config.update(name, value)
 
 
 @pytest.mark.parametrize(

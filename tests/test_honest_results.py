@@ -38,7 +38,8 @@ def test_an_example_alone_gets_its_answer_in_a_batch():
         np.testing.assert_allclose(
             np.ravel(model.predict_interval(alone)), np.array(model.predict_interval(new))[:, index]
         )
-        for one, many in zip(model.screen(alone), model.screen(new), strict=True):
+        assert model.screen(alone).reason == model.screen(new).reason[index]
+        for one, many in zip(model.screen(alone)[:-1], model.screen(new)[:-1], strict=True):
             np.testing.assert_allclose(one, many[index])
 
 
@@ -64,7 +65,7 @@ def test_a_meaningless_label_of_subjects_scores_at_chance():
     assert result.score < 0.1 and not result.has_skill
     # The inner folds are honest too, or the model would expect tiny errors.
     assert np.mean(result.high - result.low) > 2 * y.std()
-    assert mws.evaluate(x, y, method="linear", permutations=0).score > 0.9
+    assert mws.evaluate(x, y, method="linear", permutations=0, infer_groups=False).score > 0.9
 
 
 @pytest.mark.parametrize("drift", [0, 0.01])  # as age does between visits
@@ -112,7 +113,7 @@ def test_ridge_and_each_permutation_are_tuned_as_by_brute_force():
     x, y, _ = study(7, inputs=30, noise=1)
     groups = np.arange(P) // 12
     result = mws.evaluate(x, y, groups=groups, method="linear", permutations=2)
-    orders = permuted_orders(result.design, 2, 0)
+    orders = permuted_orders(result.plan.exchange, 2, 0)
 
     def nested(labels):
         predictions = np.zeros(P)
@@ -138,7 +139,7 @@ def test_ridge_and_each_permutation_are_tuned_as_by_brute_force():
 def test_the_full_model_can_be_permuted():
     x, y, _ = study(8)
     result = mws.evaluate(x, y, groups=GROUPS, method="linear", permutations=3, permute_full_model=True)
-    order = permuted_orders(result.design, 3, 0)[1]
+    order = permuted_orders(result.plan.exchange, 3, 0)[1]
     permuted = mws.evaluate(x, y[order], groups=GROUPS, method="linear", permutations=0)
     assert result.permutation.null[0] == pytest.approx(permuted.score)
     assert result.permutation.observed == pytest.approx(result.score) and result.p_value == 0.25

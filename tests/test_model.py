@@ -3,15 +3,13 @@ import pickle
 import jax
 import numpy as np
 import pytest
-from mws.study.design import make_design
-from mws.study.fitted import member_outputs
-from mws.study.problem import make_problem
-from mws.study.views import Fold
 
 import mws
+from mws.committee import MEMBERS
 from mws.core.pls import pls_path
-from mws.settings import MEMBERS
+from mws.data import from_arrays
 from mws.study import lineup
+from mws.study.fitting import fit_model
 from mws.study.permutation import permuted_orders
 
 P = 48
@@ -33,7 +31,7 @@ def gradient_by_differences(model):
 
 
 @pytest.mark.parametrize("kind", MEMBERS)
-def test_each_member_learns_and_its_map_is_its_gradient(kind):
+def test_each_member_learns_a_signal_and_no_noise_and_its_map_is_its_gradient(kind):
     x, heights = curves()
     y = np.tanh(2 * heights[:, 0])
     seen = y[:P] + 3 * (np.arange(P) == 5) * (kind == "robust")
@@ -41,21 +39,12 @@ def test_each_member_learns_and_its_map_is_its_gradient(kind):
     assert np.mean((model.predict(x[P:]) - y[P:]) ** 2) < 0.1 * y.var()
     expected = gradient_by_differences(model)
     np.testing.assert_allclose(model.sensitivity(), expected, atol=1e-4 * np.abs(expected).max())
-
-
-@pytest.mark.parametrize("kind", MEMBERS)
-def test_held_out_predictions_of_noise_show_no_skill(kind):
-    rng = np.random.default_rng(1)
-    x, y = rng.normal(size=(P, 500)), rng.standard_t(1.5, P)
-    design = make_design(mws.data.from_arrays(x, y), mws.Settings())
     with jax.enable_x64(True):
-        problem = make_problem(Fold(x, np.arange(P)), design, 0)
-        candidates = lineup.KINDS[kind].train(problem, "raw")
-    assert candidates
-    for member, held_out, own in candidates:
-        metric = own or problem.fold.metric("raw")
-        assert np.mean((held_out - problem.targets) ** 2) > 0.85
-        assert np.isfinite(member_outputs(member, metric.view, metric.rows)).all()
+        np.testing.assert_allclose(jax.jit(model.as_jax())(x[P:]), model.outputs(x[P:]), atol=1e-7)
+
+    noise = np.random.default_rng(1).normal(size=(P, 65))
+    inner = fit_model(from_arrays(noise[:, 1:], noise[:, 0]), model.settings)[1].inner
+    assert np.mean((inner.outputs[:, 0] - noise[:, 0]) ** 2) > 0.75 * noise[:, 0].var()
 
 
 def test_the_committee_beats_the_linear_net_on_a_curved_target():
@@ -124,7 +113,7 @@ def test_a_bottleneck_maps_the_few_directions_that_it_uses():
 def test_corrected_p_values_match_a_loop_over_permutations():
     x, heights = curves(8, P)
     result = mws.evaluate(x, heights[:, 0], method="linear", permutations=39)
-    orders = permuted_orders(result.design, 39, 0)
+    orders = permuted_orders(result.plan.exchange, 39, 0)
     observed, *null = (np.corrcoef(heights[order, 0], x.T)[0, 1:] for order in orders)
     expected = (1 + np.sum(np.abs(null).max(axis=1)[:, None] >= np.abs(observed), axis=0)) / 40
     test = result.significance
@@ -135,8 +124,8 @@ def test_corrected_p_values_match_a_loop_over_permutations():
 
 def test_members_are_dropped_as_they_grow_costly(monkeypatch):
     x, heights = curves(9, P)
-    monkeypatch.setattr(lineup, "BUDGET", 1)
-    tried = mws.fit(x, heights[:, 0]).committee.tried
+    monkeypatch.setattr(lineup, "BUDGETS", (1, 1))
+    tried = mws.fit(x, heights[:, 0]).ensemble.tried
     assert sorted(name.split()[0] for name in tried) == ["linear", "linear", "wide"]
 
 

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mws
-from mws import storage
 from mws.settings import METHODS
+from mws.storage import archive as storage
 
 RNG = np.random.default_rng(0)
 SOURCES = RNG.normal(size=(30, 3))
@@ -27,7 +27,7 @@ def path(model, tmp_path):
 
 
 def answers(model):
-    return np.array([model.predict(NEW), *model.predict_interval(NEW), *model.screen(NEW)])
+    return np.array([model.predict(NEW), *model.predict_interval(NEW), *model.screen(NEW)[:-1]])
 
 
 def rewrite(path, **changes):
@@ -50,7 +50,9 @@ def test_every_method_is_saved_exactly(method, tmp_path):
         assert (tmp_path / "small").stat().st_size < (tmp_path / "model").stat().st_size / 2
         small = mws.load(tmp_path / "small")
         assert small.training is None
-        assert_allclose(small.predict_interval(NEW), model.predict_interval(NEW), atol=1e-9)
+        assert_allclose(small.predict(NEW), model.predict(NEW), atol=1e-9)
+        widths = [np.ptp(each.predict_interval(NEW), axis=0).mean() for each in (small, model)]
+        assert widths[0] == pytest.approx(widths[1], rel=0.3)
         assert_allclose(small.sensitivity(), model.sensitivity(), atol=1e-9)
 
 

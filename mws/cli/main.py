@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-import mws
+from mws._version import __version__
 from mws.errors import InputError
 
 COMMANDS = {
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, *arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
         if name == "--version":
-            print(f"mws {mws.__version__}")
+            print(f"mws {__version__}")
         elif name == "help" and arguments:
             _run(arguments[0], ["--help"])
         elif name in ("--help", "-h", "help"):

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from mws.committee.members import MEMBERS, default_members
     from mws.committee.net import Kernel, Net, Products, net_outputs
     from mws.committee.problem import Problem
-    from mws.committee.training import Fitted, fit, trained_members
+    from mws.committee.stacks import trained_members
+    from mws.committee.training import Fitted, fit
 
 __all__ = [
     "MEMBERS",

@@ -32,16 +32,18 @@ class ProgramCache:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def get(self, name: str, compile_program: Callable[[], Any]) -> Any:
-        """Returns the program of that name, compiling and keeping it if it is absent or damaged."""
+    def run(
+        self, name: str, compile_program: Callable[[], Any], call: Callable[[Any], Any]
+    ) -> tuple[Any, Any]:
+        """Returns the program of that name, and `call` of it. One that is absent or fails is compiled and kept."""
         stable = re.sub(r" at 0x[0-9a-f]+", "", name)  # a function's address changes with each process
         path = self.folder / (hashlib.sha256((_environment() + stable).encode()).hexdigest() + _SUFFIX)
         with contextlib.suppress(Exception):  # a bad entry can surface from zlib, pickle or XLA
-            return _load(path)
+            return (program := _load(path)), call(program)
         program = compile_program()
         with contextlib.suppress(OSError, ValueError, pickle.PicklingError):
             self._store(path, program)
-        return program
+        return program, call(program)
 
     def _store(self, path: Path, program: Any) -> None:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -97,3 +97,8 @@ def with_cells(x: Columns, cells: Cells | None) -> Columns:
         return block
 
     return held_if_small(transformed(x, replaced))
+
+
+def scaled(x: Columns, scale: np.ndarray) -> Columns:
+    """Returns x with each column times its `scale`."""
+    return transformed(x, lambda block, columns: np.multiply(block, scale[columns], block))

@@ -45,19 +45,21 @@ class Program:
         shapes = tuple((np.shape(leaf), np.result_type(leaf).name) for leaf in leaves)
         setup = str(jax.config.values["jax_default_device"]), jax.config.values["jax_enable_x64"]
         key = (tuple(static.items()), structure, shapes, setup)
+
+        def call(program: Callable[..., Any]) -> Any:
+            return jax.tree.map(np.asarray, program(*arrays))
+
         # The first caller compiles, and the others wait for that and do not compile the same again.
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._ready:
-                program = self._compile(arrays, static, repr((self.function.__qualname__, key)))
-                results = jax.tree.map(np.asarray, program(*arrays))
+                program = jax.jit(
+                    lambda *each: self.function(*each, **static), compiler_options=compiler_options()
+                )
+                if _caches and jax.device_count() == 1:
+                    name = repr((self.function.__qualname__, key))
+                    program, results = _caches[-1].run(name, lambda: program.lower(*arrays).compile(), call)
+                else:
+                    results = call(program)
                 self._ready[key] = program
                 return results
-        return jax.tree.map(np.asarray, self._ready[key](*arrays))
-
-    def _compile(self, arrays: tuple[Any, ...], static: dict[str, Any], name: str) -> Callable[..., Any]:
-        program = jax.jit(
-            lambda *arrays: self.function(*arrays, **static), compiler_options=compiler_options()
-        )
-        if not _caches or jax.device_count() > 1:
-            return program
-        return _caches[-1].get(name, lambda: program.lower(*arrays).compile())
+        return call(self._ready[key])

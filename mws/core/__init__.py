@@ -61,7 +61,7 @@ if TYPE_CHECKING:
         surgeon_saliency,
     )
     from mws.core.recipe import fit_pruned, train_and_prune
-    from mws.core.ridge import diagonalise, ridge_coefficients, tune_ridge
+    from mws.core.ridge import diagonalise, held_out_ridge, ridge_coefficients, tune_ridge
     from mws.core.sanger import sanger_step, train_sanger
     from mws.core.space import SignalSpace, signal_space
     from mws.core.spectrum import (
@@ -131,6 +131,7 @@ __all__ = [
     "full_mask",
     "gauss_newton_diagonal",
     "gram_metric",
+    "held_out_ridge",
     "hessian",
     "hessian_diagonal",
     "hidden_activations",

@@ -75,7 +75,7 @@ _SCREENING = _record(
     Calibration,
     "inverse_metric axes units distance elevation leverage repairs profile target_range",
     repairs=_CELLS,
-    profile=_record(Profile, "centres spreads limit"),
+    profile=_record(Profile, "centres spreads limit scale inverse_metric"),
 )
 _WEIGHTS = _record(Weights, "images mean")
 _CORRECTION = _record(Correction, "name standards paired error_before error_after offset prediction_offset")

@@ -9,7 +9,7 @@ import numpy as np
 
 from mws.committee.net import Products
 from mws.compute.blocks import Columns, map_blocks
-from mws.compute.lazy import held_if_small, per_column, some_columns, some_rows, squares, transformed
+from mws.compute.lazy import held_if_small, per_column, scaled, some_columns, some_rows, squares
 from mws.compute.products import gram, scaled_grams
 from mws.compute.projection import back_project
 from mws.core.eigen import eigenpairs
@@ -101,7 +101,7 @@ class Fold:
             ((products, scale),) = scaled_grams(x, [self._inverse_spreads])
         else:
             scale = self._inverse_noise(view.transform)
-            products = gram(transformed(x, lambda block, columns: np.multiply(block, scale[columns], block)))
+            products = gram(scaled(x, scale))
         return self.metric_from(products, FittedView(view.name, view.transform, scale))
 
     def metric_from(self, products: np.ndarray, view: FittedView) -> Metric:

@@ -91,7 +91,9 @@ def _default_views(method: str, traits: Traits, size: Size, linear_only: bool) -
         return resolve_views(
             ["standardised", "raw"]
         )  # both are linear in the inputs, so the maps are the model
-    views = [view for view in VIEWS.values() if view.suits(traits) and (view.is_linear or not linear_only)]
+    views = [
+        view for view in VIEWS.values() if view.is_default(traits) and (view.is_linear or not linear_only)
+    ]
     return tuple(views[: max(2, int(size.budget / 2 / size.operations(3, passes=0.5)))])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mws.compute.blocks import Columns, read_block
-from mws.compute.lazy import Cells, column_means, with_cells
+from mws.compute.lazy import Cells, column_means, scaled, with_cells
 from mws.compute.projection import back_project, cross_gram
 from mws.core.position import Position, projected_position
 from mws.errors import InputError
@@ -16,11 +16,14 @@ BANDS = 16
 
 
 class Profile(NamedTuple):
-    """How large a residual usually is in each band of the inputs, and how rough. Both are (BANDS + 1,)."""
+    """How large a residual usually is in each band of the inputs, and how rough."""
 
-    centres: np.ndarray  # of the logarithms of `residual_profile`
+    centres: np.ndarray  # (BANDS + 1,) of the logarithms of `residual_profile`
     spreads: np.ndarray
     limit: float  # in such spreads
+    # Where some bands are far noisier, the residual is that of a fit in which they count for less.
+    scale: np.ndarray | None = None  # (inputs,)
+    inverse_metric: np.ndarray | None = None  # (p, p), of the scaled inputs
 
 
 class Calibration(NamedTuple):
@@ -74,6 +77,13 @@ def residual_profile(residuals: np.ndarray) -> np.ndarray:
     return np.log(sizes + np.finfo(float).tiny) / 2
 
 
+def _profile_of(profile: Profile, coefficients: np.ndarray, new: Columns, known: Columns) -> np.ndarray:
+    if profile.scale is not None:
+        new, known = scaled(new, profile.scale), scaled(known, profile.scale)
+        coefficients = cross_gram(new, known)[0] @ profile.inverse_metric
+    return residual_profile(_residuals(coefficients, new, known))
+
+
 def fallback_multiple(units: int, level: float = 0.05) -> float:
     """Returns the multiple of the largest calibration score that rejects when `units` are too few."""
     return max(1.0, 2 / (level * (units + 1))) ** _TAIL_EXPONENT
@@ -103,7 +113,7 @@ def screen(
         "an extreme mixture of the training examples": extreme,
     }
     if profile := calibration.profile:
-        excess = (residual_profile(_residuals(coefficients, new, known)) - profile.centres) / profile.spreads
+        excess = (_profile_of(profile, coefficients, new, known) - profile.centres) / profile.spreads
         unusual = (excess > profile.limit * stricter**0.5) & ~far[:, None]
         alarms["an unfamiliar feature in some of the inputs"] = unusual[:, :-1].any(axis=1)
         alarms["noisier than the training examples"] = unusual[:, -1]
@@ -124,9 +134,11 @@ def widened_for(calibration: Calibration, standards: Columns, known: Columns) ->
     place = projected_position(coefficients, cross, squared_norms)
     further = np.sqrt(1 + np.mean(place.distance**2) / np.median(calibration.distance**2))
     if profile := calibration.profile:
-        logs = residual_profile(_residuals(coefficients, standards, known))
+        logs = _profile_of(profile, coefficients, standards, known)
         centres = np.logaddexp(2 * profile.centres, 2 * logs.mean(axis=0)) / 2
-        profile = Profile(centres, np.maximum(profile.spreads, logs.std(axis=0, ddof=1)), profile.limit)
+        profile = profile._replace(
+            centres=centres, spreads=np.maximum(profile.spreads, logs.std(axis=0, ddof=1))
+        )
     return calibration._replace(
         axes=calibration.axes / np.sqrt(np.maximum(1, np.mean((cross @ calibration.axes) ** 2, axis=0))),
         distance=calibration.distance * further,

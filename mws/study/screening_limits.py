@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mws.compute.lazy import Cells, with_cells
+from mws.compute.lazy import Cells, scaled, with_cells
 from mws.compute.projection import back_project
 from mws.core.position import Position, inverse_metric, left_out_position, ridge_for_rank
 from mws.study.fold import Fold
@@ -15,6 +15,7 @@ _MAD_TO_SD = 1.48
 _BLINDING = 6.0, 2.5  # robust standard deviations, and times the median: so far out, an example sets no limit
 _PROFILED_INPUTS = range(4 * BANDS, 20_001)  # spectra, and not the flattened images that would make it slow
 _LEAST_SPREAD, _LEAST_LIMIT = 0.15, 6.0
+_NOISY = 4.0  # times the noise of the median band
 
 
 def leave_units_out(fold: Fold, units: np.ndarray) -> tuple[np.ndarray, Position, np.ndarray]:
@@ -42,9 +43,27 @@ def calibrate(measured: Fold, units: np.ndarray, repairs: Cells | None, is_table
     kept = ~far_out(position.distance, *_BLINDING)
     profile = None
     if is_table and fold.x.shape[1] in _PROFILED_INPUTS:
-        profile = _profile(residual_profile(back_project(coefficients[kept], fold.x)))
+        residuals = back_project(coefficients[kept], fold.x)
+        profile = _profile(residual_profile(residuals))
+        if (scale := _quieting(residuals)) is not None:
+            quiet = Fold(scaled(fold.x, scale), fold.train)
+            own_inverse, _, coefficients = leave_units_out(quiet, units)
+            profile = _profile(residual_profile(back_project(coefficients[kept], quiet.x)))
+            profile = profile._replace(scale=scale, inverse_metric=own_inverse)
     limits = (values[kept] for values in position)
     return Calibration(inverse, _leading_axes(fold), codes_of(units[kept]), *limits, repairs, profile)
+
+
+def _quieting(residuals: np.ndarray) -> np.ndarray | None:
+    """Returns a scale (inputs,) that brings noisy bands down to the usual noise, or None if there are none.
+
+    Fitting their noise would leave smooth errors in all the other bands, in which a new feature could hide.
+    """
+    bands = np.array_split(residuals, BANDS, axis=1)
+    noise = np.array([np.median(np.diff(band, axis=1).std(axis=1)) for band in bands])
+    if not noise.max() > _NOISY * (usual := np.median(noise)) > 0:
+        return None
+    return np.repeat(usual / np.maximum(noise, usual), [band.shape[1] for band in bands])
 
 
 def _profile(logs: np.ndarray) -> Profile:

@@ -9,7 +9,8 @@ import numpy as np
 from mws.committee.member import Member, ViewInputs
 from mws.committee.net import Net
 from mws.committee.splits import INNER_FOLDS, inner_folds, refit_masks, standardised
-from mws.committee.training import Fitted, fit, trained_members
+from mws.committee.stacks import trained_members
+from mws.committee.training import Fitted, fit
 from mws.compute.blocks import read_block
 from mws.compute.lazy import spread
 from mws.compute.precision import working_dtype

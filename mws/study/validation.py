@@ -54,9 +54,9 @@ class Checked(Scored):
     @property
     def verdict(self) -> list[str]:
         """The conclusion as sentences, of which the first says whether there is skill."""
-        return verdict.score_sentences(
-            self, self.permutation, "on the new examples"
-        ) + verdict.value_sentences(self.metrics)
+        return verdict.score_sentences(self, self.permutation, "the new examples'") + verdict.value_sentences(
+            self.metrics
+        )
 
     @functools.cached_property
     def metrics(self) -> scores.Metrics:
@@ -118,7 +118,7 @@ def validate(
     rows = np.flatnonzero(~copies)
     if len(rows) < FEWEST_EXAMPLES:
         raise InputError(
-            f"Too few examples to score: {len(rows)}, beside {counted(copies.sum(), 'copy')} of training examples. "
+            f"Too few examples to score: {len(rows)}, beside {copies.sum()} copied from the training set. "
             f"Give at least {FEWEST_EXAMPLES} that the model has not seen."
         )
     screening = model.screened(new, level, answers.outputs) if model.calibration else None

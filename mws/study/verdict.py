@@ -17,7 +17,7 @@ def has_skill(scored: Scored, test: PermutationTest | None) -> bool:
     return gain.value > chance and (gain.low > chance or bool(test and test.p_value <= SIGNIFICANCE))
 
 
-def score_sentences(scored: Scored, test: PermutationTest | None, adjective: str = "held-out") -> list[str]:
+def score_sentences(scored: Scored, test: PermutationTest | None, whose: str = "held-out") -> list[str]:
     """Returns sentences, of which the first says whether there is skill."""
     skilled, chance = has_skill(scored, test), scored.estimate(scored.constant_answer).value
     score = f"{METRIC_NAMES[scored.metric]} is {_with_interval(scored.score, *scored.interval)}"
@@ -26,9 +26,7 @@ def score_sentences(scored: Scored, test: PermutationTest | None, adjective: str
         return [f"These examples are all of one class, so skill cannot be judged. The {score}."]
     if auc:
         judged = f"AUC is {_with_interval(*auc)}, where chance gives 0.5"
-    sentences = [
-        f"{'The target can be predicted' if skilled else 'No skill was found'}: {adjective} {judged}."
-    ]
+    sentences = [f"{'The target can be predicted' if skilled else 'No skill was found'}: {whose} {judged}."]
     if test:
         sentences.append(
             f"{test.model.capitalize()} has an {METRIC_NAMES[test.statistic]} of {test.observed:z.3f}, with "

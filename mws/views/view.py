@@ -1,13 +1,13 @@
 """A view is a preprocessing of the inputs, and so one more Gram matrix. Each is defined here alone."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from mws.compute.blocks import Columns
-from mws.compute.lazy import some_columns, transformed
+from mws.compute.lazy import scaled, some_columns
 from mws.core.arrays import namespace
 from mws.errors import InputError
 from mws.views.traits import Traits
@@ -21,7 +21,10 @@ class View:
     description: str
     transform: str
     scaling: Literal["none", "spread", "noise"]
-    suits: Callable[[Traits], bool]  # whether it is tried by default
+    suits: Literal["all", "skewed", "curve", "wide", "none"]  # the inputs for which it is tried by default
+
+    def is_default(self, traits: Traits) -> bool:
+        return {"all": True, "none": False, "wide": traits.inputs >= 8, **traits._asdict()}[self.suits]
 
     @property
     def is_linear(self) -> bool:
@@ -42,62 +45,28 @@ class FittedView(NamedTuple):
                 transformed_examples[:, slice(None) if self.columns is None else self.columns]
                 * self.scale[None]
             )
-        chosen = some_columns(transformed_examples, self.columns)
-        return transformed(chosen, lambda block, columns: np.multiply(block, self.scale[columns], block))
+        return scaled(some_columns(transformed_examples, self.columns), self.scale)
 
 
-def _for_curves(traits: Traits) -> bool:
-    return traits.curve
-
-
+_SNV = "the standard normal variate"
 # In order of what they add: a large study gets only the first few.
 VIEWS = {
     view.name: view
     for view in (
-        View("standardised", "Each input divided by its spread.", "raw", "spread", lambda _: True),
-        View("raw", "The inputs as they are.", "raw", "none", lambda _: True),
+        View("standardised", "Each input divided by its spread.", "raw", "spread", "all"),
+        View("raw", "The inputs as they are.", "raw", "none", "all"),
         View(
-            "arcsinh",
-            "Large values compressed by the inverse hyperbolic sine.",
-            "arcsinh",
-            "none",
-            lambda traits: traits.skewed,
+            "arcsinh", "Large values compressed by the inverse hyperbolic sine.", "arcsinh", "none", "skewed"
         ),
-        View("slope", "The first Savitzky–Golay derivative.", "slope", "none", _for_curves),
+        View("slope", "The first Savitzky–Golay derivative.", "slope", "none", "curve"),
+        View("snv", f"Each example centred and scaled: {_SNV}.", "snv", "none", "wide"),
         View(
-            "snv",
-            "Each example centred and scaled: the standard normal variate.",
-            "snv",
-            "none",
-            lambda traits: traits.inputs >= 8,
+            "curvature", f"The second Savitzky–Golay derivative, then {_SNV}.", "curvature", "none", "curve"
         ),
+        View("snv_noise", f"Each input of {_SNV} divided by its noise.", "snv", "noise", "curve"),
+        View("slope_noise", "Each input of the derivative divided by its noise.", "slope", "noise", "curve"),
         View(
-            "curvature",
-            "The second Savitzky–Golay derivative, then the standard normal variate.",
-            "curvature",
-            "none",
-            _for_curves,
-        ),
-        View(
-            "snv_noise",
-            "The standard normal variate, with each input divided by its noise.",
-            "snv",
-            "noise",
-            _for_curves,
-        ),
-        View(
-            "slope_noise",
-            "The first derivative, with each input divided by its noise.",
-            "slope",
-            "noise",
-            _for_curves,
-        ),
-        View(
-            "ssm",
-            "Logarithms, centred in each example: the Scaled Subprofile Model.",
-            "ssm",
-            "none",
-            lambda _: False,
+            "ssm", "Logarithms centred in each example: the Scaled Subprofile Model.", "ssm", "none", "none"
         ),
     )
 }

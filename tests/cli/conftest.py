@@ -2,14 +2,11 @@ import csv
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pytest
 
 from mws.cli.main import main
 from mws.data.writing import write_table
-
-CACHE_SETTINGS = ("jax_compilation_cache_dir", "jax_persistent_cache_min_compile_time_secs")
 
 
 class Outcome(NamedTuple):
@@ -19,12 +16,7 @@ class Outcome(NamedTuple):
 
 
 def _call(*arguments):
-    before = {name: getattr(jax.config, name) for name in CACHE_SETTINGS}
-    try:
-        return main(list(map(str, arguments)))
-    finally:
-        for name, value in before.items():
-            jax.config.update(name, value)
+    return main(list(map(str, arguments)))
 
 
 @pytest.fixture

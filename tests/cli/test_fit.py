@@ -28,7 +28,7 @@ def earlier(run, tmp_path):
 
 
 def test_a_run_holds_consistent_files(run, study, columns):
-    assert {path.name for path in run.iterdir()} == set(RUN_ENTRIES)
+    assert {path.name for path in run.iterdir()} == {*RUN_ENTRIES, "equation.csv"}
     summary, held_out = json.loads((run / "summary.json").read_text()), columns(run / "held_out.csv")
     assert (summary["examples"], summary["inputs"], summary["p_value"]) == (24, 30, 0.01)
     assert list(held_out)[:3] == ["id", "target", "prediction"] and held_out["id"] == list(study["sample"])
@@ -55,8 +55,8 @@ def test_a_run_is_replaced_only_on_request(quick_fit, table, earlier):
 @pytest.mark.parametrize(
     ("step", "error", "status"),
     [
-        ("mws.api.cross_validate", KeyboardInterrupt(), 130),
-        ("mws.api.cross_validate", MemoryError(), 1),
+        ("mws.result.analyse", KeyboardInterrupt(), 130),
+        ("mws.result.analyse", MemoryError(), 1),
         ("mws.report.run.write_table", OSError(28, "No space left on device"), 2),
     ],
 )
@@ -88,7 +88,7 @@ def test_an_interrupt_at_any_rename_restores_the_earlier_run(earlier, monkeypatc
                 raise KeyboardInterrupt
 
         monkeypatch.setattr(Path, "replace", interrupted)
-        with pytest.raises(KeyboardInterrupt), staging(earlier, overwrite=True) as new:
+        with pytest.raises(KeyboardInterrupt), staging(earlier, True, ()) as new:
             (new / "maps").mkdir()
             for name in written:
                 (new / name).write_text("new")
@@ -97,7 +97,7 @@ def test_an_interrupt_at_any_rename_restores_the_earlier_run(earlier, monkeypatc
 
 def test_an_edited_summary_cannot_remove_other_files(earlier):
     (earlier / "summary.json").write_text(json.dumps({"maps": ["../notes.txt"]}))
-    with staging(earlier, overwrite=True) as new:
+    with staging(earlier, True, ()) as new:
         (new / "summary.json").write_text("{}")
     assert (earlier / "notes.txt").exists()
 

@@ -13,7 +13,7 @@ from mws.data.writing import write_table
 @pytest.fixture
 def predict(cli, run, columns):
     def predict(*arguments, model=run / "model.npz"):
-        cli("predict", model, *arguments, "--out", "new.csv")
+        cli("predict", model, *arguments, "--out", "new.csv", "--overwrite")
         return columns("new.csv")
 
     return predict
@@ -31,7 +31,7 @@ def saved(table, **options):
 
 def test_the_table_holds_what_the_model_says(predict, run, table, x):
     model, new = mws.load(run / "model.npz"), predict(table, "--coverage=0.8", "--level=0.1")
-    assert list(new)[:2] == ["id", "prediction"] and list(new)[-1] == "accepted"
+    assert list(new)[:2] == ["id", "prediction"] and list(new)[-2:] == ["accepted", "reason"]
     assert_allclose(new["prediction"], model.predict(x))
     assert_allclose([new["low"], new["high"]], model.predict_interval(x, 0.8))
     assert_allclose(new["p_value"], model.screen(x, 0.1).p_value)
@@ -77,12 +77,15 @@ def test_confounds_and_groups_are_read_by_their_names(predict, refused, table, s
         assert needed in refused("predict", "model.npz", "lacking.csv", "--out=other.csv")
 
 
-def test_gaps_are_filled_only_by_a_model_that_imputes(predict, refused, run, table, study, x):
-    write_table("gap.csv", study | {"900": np.append(np.nan, x[1:, 0])})
-    assert "900" in refused("predict", run / "model.npz", "gap.csv", "--out=other.csv")
-    model, filled = saved(table, target="fat", impute=True), x.copy()
-    filled[0, 0] = x[:, 0].mean()
-    assert_allclose(predict("gap.csv", model="model.npz")["prediction"], model.predict(filled))
+def test_gaps_are_estimated_on_request_or_by_a_model_that_imputes(predict, refused, run, table, study, x):
+    write_table("gap.csv", rows_of(study, slice(None), ["902"]) | {"900": np.append(np.nan, x[1:, 0])})
+    message = refused("predict", run / "model.npz", "gap.csv", "--out=other.csv")
+    assert "902" in message and "--impute" in message
+    whole, asked = predict(table), predict("gap.csv", "--impute")
+    saved(table, target="fat", groups="batch", impute=True)
+    for new in asked, predict("gap.csv", model="model.npz"):
+        assert new["estimated_inputs"].tolist() == [2] + [1] * 23
+        assert_allclose(new["prediction"], whole["prediction"], atol=0.02)
 
 
 def test_residuals_show_the_fault_in_each_rejected_replicate(predict, study, columns):

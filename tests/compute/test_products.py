@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from mws.compute import products
-from mws.compute.devices import divide
+from mws.compute.devices import devices_for, divide
 from mws.compute.lazy import column_means, row_means, some_columns, some_rows, spread, transformed
+from mws.compute.projection import back_project, cross_gram
 from mws.core.metric import center_metric, gram_metric
 
 
@@ -20,10 +21,10 @@ def test_products_match_input_space(shape):
     coefficients, about_mean = rng.normal(size=(3, len(x))), new - x.mean(axis=0)
     np.testing.assert_allclose(products.gram(x), centred(x) @ centred(x).T, atol=1e-8)
     np.testing.assert_allclose(products.gram(x, center=False), x @ x.T)
-    cross, norms = products.cross_gram(new, x)
+    cross, norms = cross_gram(new, x)
     np.testing.assert_allclose(cross, about_mean @ centred(x).T, atol=1e-8)
     np.testing.assert_allclose(norms, np.sum(about_mean**2, axis=1))
-    np.testing.assert_allclose(products.back_project(coefficients, x), coefficients @ centred(x), atol=1e-10)
+    np.testing.assert_allclose(back_project(coefficients, x), coefficients @ centred(x), atol=1e-10)
 
 
 def test_a_file_on_disk_gives_the_same_bits(tmp_path):
@@ -58,6 +59,9 @@ def test_lazy_matrices_equal_their_arrays():
 
 
 def test_divide_keeps_the_order_nests_and_passes_errors_on():
-    assert divide(lambda a: divide(lambda b: a * b, [1, 2]), range(5)) == [[a, 2 * a] for a in range(5)]
+    cpu = devices_for(0)
+    assert divide(lambda a: divide(lambda b: a * b, [1, 2], cpu), range(5), cpu) == [
+        [a, 2 * a] for a in range(5)
+    ]
     with pytest.raises(ZeroDivisionError):
-        divide(lambda a: 1 / a, [1, 0, 2])
+        divide(lambda a: 1 / a, [1, 0, 2], cpu)

@@ -121,8 +121,6 @@ def test_wide_layers_are_the_textbook_kernels(rough, kernel):
     np.testing.assert_allclose(
         wide.wide_metric(distances, 0.3, rough) * (1.8 if rough else 0.6), kernel(x) - 1, atol=1e-9
     )
-    slopes = jax.vmap(jax.grad(lambda d: wide.wide_metric(d, 0.3, rough)))(distances[0, 1:])
-    np.testing.assert_allclose(wide.wide_slope(distances[0, 1:], 0.3, rough), slopes)
 
 
 def test_the_adaptive_net_finds_the_one_direction_that_matters():

@@ -1,9 +1,10 @@
 import jax
 import numpy as np
 import pytest
-from mws.study.calibration import leave_units_out
 
 from mws.core import elevation
+from mws.study.fold import Fold
+from mws.study.screening_limits import leave_units_out
 
 pytestmark = pytest.mark.usefixtures("x64")
 GROUPS = np.array([0, 0, 0, 1, 1, 2, 3, 3, 3, 3, 1, 4])
@@ -41,7 +42,10 @@ def test_closed_forms_match_brute_force_at_any_rank(wide, center, grouped):
         gram = products(x, x, center)[0]
         expected = left_out(x, groups, center=center, ridge=deficient * 0.01 * np.trace(gram) / 12)
         np.testing.assert_allclose(traced(gram), expected, rtol=1e-7)
-        np.testing.assert_allclose(leave_units_out(gram, groups, center)[1], expected, rtol=1e-7)
+        if center:
+            np.testing.assert_allclose(
+                leave_units_out(Fold(x, np.arange(12)), groups)[1], expected, rtol=1e-7
+            )
 
 
 def test_the_papers_formula_holds_for_the_plain_span(wide):

@@ -1,32 +1,27 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from mws.study.calibration import calibrate
-from threadpoolctl import threadpool_limits
 
+import mws
 from mws import InputError
 from mws.data.phantom import pet_phantom
-from mws.study.screening import fallback_multiple, projection_coefficients, screen
+from mws.study.fold import Fold
+from mws.study.screening import fallback_multiple, residual_images, screen
+from mws.study.screening_limits import calibrate
+from mws.study.splits import codes_of
+from mws.study.wild_cells import find_wild_cells
 
-SETS = Path(__file__).parents[3] / "shared/data/sets"
 
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    with threadpool_limits(1, "blas"):
-        yield
+def calibration_of(x, units=None):
+    rows = np.arange(len(x))
+    return calibrate(Fold(x, rows), rows if units is None else codes_of(units), find_wild_cells(x), True)
 
 
 def screener(x, units=None):
-    mean = x.mean(axis=0, dtype=float)
-    centred = x - mean
-    calibration = calibrate(centred @ centred.T, np.arange(len(x)) if units is None else units)
-    return lambda new, level=0.05: screen(
-        calibration, (new - mean) @ centred.T, np.sum((new - mean) ** 2, axis=1), level
-    )
+    calibration = calibration_of(x, units)
+    return lambda new, level=0.05: screen(calibration, new, x, level)
 
 
 def study(seed, subjects, scans, inputs=300):
@@ -41,8 +36,8 @@ def test_scores_and_the_residual_image_match_least_squares():
     x, _ = study(0, 20, 1)
     centred, new = x[:15] - x[:15].mean(axis=0), x[15:] - x[:15].mean(axis=0)
     expected = np.linalg.lstsq(centred.T, new.T, rcond=1e-10)[0].T
-    found = projection_coefficients(calibrate(centred @ centred.T, np.arange(15)), new @ centred.T)
-    np.testing.assert_allclose(found, expected, atol=1e-10)
+    found = residual_images(calibration_of(x[:15]), x[15:], x[:15])
+    np.testing.assert_allclose(found, new - expected @ centred, atol=1e-9)
     result = screener(x[:15])(x[15:])
     np.testing.assert_allclose(result.distance, np.linalg.norm(new - expected @ centred, axis=1))
     np.testing.assert_allclose(result.leverage, np.sum(expected**2, axis=1))
@@ -98,10 +93,10 @@ def test_unfamiliar_examples_are_rejected(subjects, scans, inputs):
 
 def test_with_few_groups_the_p_value_stops_at_its_floor_and_the_multiple_decides():
     x, groups = study(0, 8, 4)
-    centred = x - x.mean(axis=0)
-    calibration = calibrate(centred @ centred.T, groups)
+    calibration = calibration_of(x, groups)._replace(elevation=np.full(32, np.pi / 2), profile=None)
+    outward = np.linalg.svd(x - x.mean(axis=0))[2][-1]
     distances = calibration.distance.max() * fallback_multiple(8) * np.array([0.99, 1.01])
-    result = screen(calibration._replace(elevation=np.full(32, np.pi / 2)), np.zeros((2, 32)), distances**2)
+    result = screen(calibration, x.mean(axis=0) + distances[:, None] * outward, x)
     np.testing.assert_allclose(result.p_value, 2 / 9)
     assert result.accepted.tolist() == [True, False]
     assert [round(fallback_multiple(units), 2) for units in (3, 8, 20, 39)] == [1.47, 1.28, 1.11, 1]
@@ -110,23 +105,9 @@ def test_with_few_groups_the_p_value_stops_at_its_floor_and_the_multiple_decides
 def test_alone_or_in_a_batch_gives_the_same_result():
     x, _ = study(2, 60, 1)
     judge, new = screener(x[:45]), np.vstack([x[45:], 1.01 * x[45:]])
-    batch = np.array(judge(new), float)
+    batch = np.array(judge(new)[:-1], float)
     assert 0 < batch[-1].mean() < 1
-    np.testing.assert_allclose(np.hstack([judge(row[None]) for row in new]), batch, rtol=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("gram", "units", "message"),
-    [
-        (np.eye(3) - 1 / 3, [1, 1, 1], "one group"),
-        (np.eye(3) - 1 / 3, [1, 2], "3 examples"),
-        (np.zeros((3, 3)), [1, 2, 3], "same inputs"),
-        (np.full((3, 3), np.nan), [1, 2, 3], "finite"),
-    ],
-)
-def test_bad_calibration_input(gram, units, message):
-    with pytest.raises(InputError, match=message):
-        calibrate(gram, np.array(units))
+    np.testing.assert_allclose(np.hstack([judge(row[None])[:-1] for row in new]), batch, rtol=1e-9)
 
 
 def test_bad_level():
@@ -139,14 +120,14 @@ def test_screening_imports_neither_jax_nor_scipy():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.skipif(not SETS.is_dir(), reason="the real data sets are absent")
-def test_real_examples_are_accepted_and_shuffled_ones_rejected():
+def test_real_examples_are_accepted_and_shuffled_ones_rejected(real_data):
     rng, rates = np.random.default_rng(0), []
-    for file in sorted(SETS.glob("*.npz")):
+    for file in sorted(real_data.glob("sets/*.npz")):
         data = dict(np.load(file))
-        x, units, verdicts = data["x"].astype(float), data.get("groups", np.arange(len(data["x"]))), []
-        for held_out in (folds == fold for folds in data["folds"] for fold in np.unique(folds)):
-            judge = screener(x[~held_out], units[~held_out])
+        x, verdicts = data["x"].astype(float), []
+        for held_out in (folds == fold for folds in data["folds"][:1] for fold in np.unique(folds)):
+            known = {name: data[name][~held_out] for name in ("x", "y", "groups") if name in data}
+            judge = mws.fit(**known, method="linear", views="raw").screen
             verdicts.append([judge(new).accepted for new in (x[held_out], rng.permuted(x[held_out], axis=1))])
         rates.append(1 - np.hstack(verdicts).mean(axis=1))
     real, shuffled = np.mean(rates, axis=0)

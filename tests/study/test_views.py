@@ -1,13 +1,16 @@
+import jax
 import numpy as np
 import pytest
-from mws.study.transforms import TRANSFORMS, pull_back, transform
-from mws.study.views import Fold
 from scipy.signal import savgol_filter
 from scipy.stats import zscore
 
 from mws.compute import lazy
 from mws.data import from_arrays
-from mws.study.cleaning import clean, fit_cleaning
+from mws.study.cleaning import Cleaning, clean, fit_means, fit_removal
+from mws.study.fold import Fold
+from mws.views.traits import find_traits
+from mws.views.transforms import TRANSFORMS, transform
+from mws.views.view import VIEWS
 
 RNG = np.random.default_rng(0)
 CURVES = 30 + RNG.normal(size=(20, 120)).cumsum(axis=1).cumsum(axis=1) / 100
@@ -34,28 +37,28 @@ def test_a_view_is_its_preprocessing_about_the_training_mean(name, held, monkeyp
     rows = by_hand(name, CURVES)
     rows = rows - rows[TRAIN].mean(axis=0)
     rows /= np.sqrt(np.sum(rows[TRAIN] ** 2) / len(TRAIN))
-    metric = Fold(CURVES, TRAIN).metric(name)
-    np.testing.assert_allclose(metric.rows.cross, rows @ rows[TRAIN].T, atol=1e-9)
-    np.testing.assert_allclose(metric.rows.squared_norms, np.sum(rows**2, axis=1), atol=1e-9)
+    metric = Fold(CURVES, TRAIN).metric(VIEWS[name])
+    np.testing.assert_allclose(
+        np.vstack([metric.gram, metric.held_out.cross]), rows @ rows[TRAIN].T, atol=1e-9
+    )
+    np.testing.assert_allclose(metric.held_out.squared_norms, np.sum(rows[15:] ** 2, axis=1), atol=1e-9)
 
 
 @pytest.mark.parametrize("name", TRANSFORMS)
-def test_pull_backs_match_finite_differences(name):
-    example, steps = CURVES[:1], 1e-7 * np.eye(120)
-    jacobian = (transform(name, example + steps) - transform(name, example - steps)) / 2e-7
-    gradients = np.random.default_rng(1).normal(size=(2, jacobian.shape[1]))
-    expected = gradients @ jacobian.T
-    np.testing.assert_allclose(
-        pull_back(name, gradients, example), expected, atol=1e-5 * np.abs(expected).max()
-    )
+def test_jax_transforms_as_the_host_does(name):
+    with jax.enable_x64(True):
+        traced = jax.jit(lambda x: transform(name, x))(CURVES)
+    np.testing.assert_allclose(traced, transform(name, CURVES)[:, :], atol=1e-9)
 
 
 def test_views_suit_the_data():
+    def suitable(x, ordered):
+        return [name for name, view in VIEWS.items() if view.is_default(find_traits(x, ordered))]
+
     noise = np.random.default_rng(2).normal(size=(20, 120))
-    assert "slope" in Fold(CURVES, TRAIN, ordered=True).suitable_views()
-    assert "slope" not in Fold(CURVES, TRAIN, ordered=False).suitable_views()
-    assert Fold(noise, TRAIN, ordered=True).suitable_views() == ["standardised", "raw", "snv"]
-    assert "arcsinh" in Fold(np.exp(1.5 * noise), TRAIN).suitable_views()
+    assert "slope" in suitable(CURVES, True) and "slope" not in suitable(CURVES, False)
+    assert suitable(noise, True) == ["standardised", "raw", "snv"]
+    assert "arcsinh" in suitable(np.exp(1.5 * noise), True)
 
 
 def test_noisy_inputs_get_less_weight():
@@ -63,7 +66,7 @@ def test_noisy_inputs_get_less_weight():
     x = rng.normal(size=(20, 2)) @ rng.normal(size=(2, 200)) + rng.normal(size=(20, 200)) * np.repeat(
         [0.01, 0.1], 100
     )
-    scale = Fold(x, TRAIN).metric("snv_noise").view.scale
+    scale = Fold(x, TRAIN).metric(VIEWS["snv_noise"]).view.scale
     assert np.median(scale[:100]) > 2 * np.median(scale[100:])
 
 
@@ -76,6 +79,7 @@ def test_cleaning_is_least_squares_on_the_training_rows():
     known = np.column_stack([age, site == "b", site == "c"])
     known -= known[TRAIN].mean(axis=0)
     expected = filled - known @ np.linalg.lstsq(known[TRAIN], filled[TRAIN])[0]
-    np.testing.assert_allclose(
-        clean(fit_cleaning(data, TRAIN, False), x, None, data.confounds), expected, atol=1e-10
+    cleaning = fit_removal(
+        data, TRAIN, fit_means(data, TRAIN, Cleaning()), {"age": "linear", "site": "levels"}
     )
+    np.testing.assert_allclose(clean(cleaning, data), expected, atol=1e-10)
