@@ -125,9 +125,9 @@ def settle_gaps(x: Any, layout: Layout, place: Callable[[int], str], job: Readin
 
 
 def input_name(layout: Layout, column: int) -> str:
-    if layout.names is not None:
-        return f"Input {quoted(layout.names[column])}"
-    source = layout.titles[column]
-    if layout.kind == "volume" and layout.shape:
-        return f"Voxel {tuple(map(int, np.unravel_index(source, layout.shape)))}"
-    return f"Vertex {source}" if layout.kind == "surface" else f"Column {source} (from 0)"
+    if layout.kind == "volume":
+        return f"Voxel {tuple(layout.cells(column).tolist())}"
+    title = layout.titles_of(column)
+    if layout.names is not None or layout.kind == "matrix":
+        return f"{'Edge' if layout.kind == 'matrix' else 'Input'} {quoted(title)}"
+    return f"Vertex {title}" if layout.kind == "surface" else f"Column {title} (from 0)"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mws.data.arrays.memory import as_matrix, holds_images, row_of_x
+from mws.data.arrays.memory import as_matrix, holds_images, matrices_of, row_of_x
 from mws.data.dataset import Dataset, Reading
 from mws.data.frames import is_frame, is_image
 from mws.data.images.scans import files_of, open_scans, require_grid, volume_ids
@@ -31,15 +31,21 @@ def read_new(paths: Any, layout: Layout, *, impute: bool = False, **options: Any
     sources = [one for many in given for one in (expand(many) if is_path(many) else [many])]
     if not sources:
         raise InputError("No new examples were given. Name a table, or some images or spectra.")
-    images = all(is_image_path(source) or is_image(source) for source in sources)
+    images = layout.kind != "matrix" and all(is_image_path(one) or is_image(one) for one in sources)
     if images and job.options == ReadOptions(impute=impute):  # these need none of the table readers' imports
         scans = open_scans(sources)
         x, ids, files = load_images(scans, None, job)[0], volume_ids(scans), real_paths(*files_of(scans))
         return Dataset(x, None, None, ids, layout, notes=(*job.notes,), impute=impute, files=files)
     from mws.data.arrays.instruments import format_of
+    from mws.data.matrices.files import holds_matrices
     from mws.data.reading import read_study
 
-    if images or (len(sources) > 1 and any(is_path(one) and format_of(one) for one in sources)):
+    def holds_examples(path: Any) -> bool:
+        return is_path(path) and bool(
+            holds_matrices(path, job) if layout.kind == "matrix" else format_of(path)
+        )
+
+    if images or (len(sources) > 1 and any(map(holds_examples, sources))):
         return read_study(given[0] if len(given) == 1 else sources, job)
     return _stacked([read_study(source, job._replace(notes=[])) for source in sources])
 
@@ -67,6 +73,8 @@ def align(x: Any, layout: Layout, *, impute: bool = False) -> np.ndarray:
     if is_path(x) or holds_images(x):
         x = read_new(x, layout, impute=impute)
         job.notes.extend(x.notes)
+    elif layout.shape and not isinstance(x, Dataset):
+        x = _from_grids(x, job)
     if isinstance(x, Dataset):
         matrix = x.x if x.layout is layout else _dataset_lookup(x.layout, layout, job).inputs(x.x)
     elif is_frame(x) and layout.names is not None and not _has_default_names(x, layout):
@@ -76,8 +84,6 @@ def align(x: Any, layout: Layout, *, impute: bool = False) -> np.ndarray:
     elif hasattr(x, "to_frame") and hasattr(x, "iloc") and layout.names is not None:  # a row of a frame
         return align(x.to_frame().T, layout, impute=impute)
     else:
-        if layout.kind == "volume" and not layout.smooth and getattr(x, "shape", ())[-3:] == layout.shape:
-            x = np.reshape(x, (-1, int(np.prod(x.shape[-3:]))))
         matrix = as_matrix(x, one_example=True)
         matrix = find_inputs(matrix.shape[1], "x", job).inputs(matrix)
     if not len(matrix):
@@ -85,6 +91,24 @@ def align(x: Any, layout: Layout, *, impute: bool = False) -> np.ndarray:
     for note in job.notes:
         warnings.warn(note, stacklevel=2)
     return np.asarray(settle_gaps(matrix, layout, row_of_x, job)[0])
+
+
+def _from_grids(x: Any, job: Reading) -> Any:
+    """Whole volumes or matrices are prepared as their files would be. Rows of inputs are left as they are."""
+    layout, listed = job.model, isinstance(x, list | tuple) and len(x) > 0
+    assert layout is not None and layout.shape is not None
+    shape = (len(x), *np.shape(x[0])) if listed else np.shape(x)
+    if layout.kind == "matrix" and len(shape) > 1 and shape[-1] == shape[-2] != layout.size:
+        return matrices_of(x if is_frame(x) or listed else np.reshape(x, (-1, *shape[-2:])), job)[0]
+    flat = layout.kept is not None and shape[-1:] == (layout.kept.size,) != (layout.size,)
+    if layout.kind != "volume" or not (flat or shape[-3:] == layout.shape):
+        return x
+    if not (layout.smooth or layout.global_scaling):
+        return x if flat else np.reshape(x, (-1, int(np.prod(layout.shape))))
+    import nibabel
+
+    series = np.moveaxis(np.reshape(np.asarray(x, float), (-1, *layout.shape)), 0, -1)
+    return load_images(open_scans(nibabel.Nifti2Image(series, layout.affine)), None, job)[0]
 
 
 def _has_default_names(frame: Any, layout: Layout) -> bool:
@@ -99,8 +123,12 @@ def _dataset_lookup(theirs: Layout, layout: Layout, job: Reading) -> Lookup:
     have, need = (np.ones(one.size, bool) if one.kept is None else one.kept for one in (theirs, layout))
     if theirs.shape is not None and layout.shape is not None:
         require_grid("the dataset", theirs, layout, "the model's grid")
-        if theirs.smooth != layout.smooth:
-            raise InputError(f"The dataset has smooth={theirs.smooth}. Read it with smooth={layout.smooth}.")
+        for step in ("smooth", "global_scaling", "lag"):
+            if (found := getattr(theirs, step)) != (needed := getattr(layout, step)):
+                raise InputError(f"The dataset has {step}={found}. Read it with {step}={needed}.")
+        orders = {tuple(one.headers) for one in (theirs, layout) if one.headers is not None}
+        if theirs.directed != layout.directed or len(orders) > 1:
+            raise InputError("The dataset's edges are not the model's. Pass the matrices themselves.")
     elif theirs.kept is None or have.size != need.size:
         return find_inputs(theirs.size, "The dataset", job)
     if lacking := int(np.sum(need & ~have)):

@@ -1,58 +1,121 @@
 """Reads a study: opens its source, joins its labels, chooses its rows, then loads its inputs."""
 
 import dataclasses
-from pathlib import Path
+from collections.abc import Sequence
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from mws.data import limits
-from mws.data.arrays.annotated import annotated_source
-from mws.data.arrays.instruments import format_of
-from mws.data.arrays.memory import holds_images
-from mws.data.arrays.source import array_source, array_table
-from mws.data.arrays.spectra import spectra_among, spectra_source
-from mws.data.arrays.variables import ARRAY_FILES
 from mws.data.dataset import Dataset, Reading
-from mws.data.frames import is_frame, is_image
-from mws.data.images.source import by_example, image_source, in_volume_order
+from mws.data.images.source import in_volume_order
+from mws.data.layout import Layout
 from mws.data.messages import counted, listing, quoted
-from mws.data.options import ReadOptions, read_options
-from mws.data.tables.header import without_extra_rows
+from mws.data.options import ReadOptions, flag
+from mws.data.sources import labels_file, open_labels, open_source
 from mws.data.tables.join import id_columns, join
 from mws.data.tables.labels import Column, find_columns, look_for, meeting, positions
 from mws.data.tables.leaks import check_leaks
-from mws.data.tables.listed import listed_path, listed_source, locate
-from mws.data.tables.names import axis_of
-from mws.data.tables.opening import open_table
-from mws.data.tables.orientation import oriented
-from mws.data.tables.paths import expand, is_image_path, is_path, real_paths, row_numbers
-from mws.data.tables.source import Request, Source, table_source
+from mws.data.tables.paths import expand, is_path, real_paths, row_numbers
+from mws.data.tables.source import Request, Source
 from mws.data.tables.table import Table
-from mws.errors import InputError
+from mws.errors import InputError, names_its_keywords
 
 _MOST_DESCRIPTORS = 60  # --inputs can leave thousands of measurements out, and none of them names a subject
-_MOST_COVARIATES = 50  # a table with more columns than this has inputs of its own
+_FOR_IMAGES = ("mask", "smooth", "left_right", "global_scaling", "events", "anatomy", "space", "mesh")
 
 
-def read(path: Any, **options: Any) -> Dataset:
-    """Reads a study's examples and labels.
+@names_its_keywords
+def read(
+    path: Any,
+    *,
+    target: str | Sequence[str] = (),
+    groups: str | None = None,
+    images: Any = None,
+    spectra: Any = None,
+    matrices: Any = None,
+    nodes: Any = None,
+    events: str | PathLike[str] | None = None,
+    tr: float | None = None,
+    lag: float | None = None,
+    mask: Any = None,
+    labels: Any = None,
+    id: str | None = None,
+    inputs: str | Sequence[str] = (),
+    ignore: str | Sequence[str] = (),
+    sheet: str | int | None = None,
+    transpose: bool = False,
+    where: str | Sequence[str] = (),
+    smooth: float | None = None,
+    global_scaling: bool = False,
+    anatomy: Any = None,
+    space: str | None = None,
+    mesh: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+    left_right: str | None = None,
+    impute: bool = False,
+    confounds: str | Sequence[str] = (),
+    decimal: str | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+) -> Dataset:
+    """Reads a study's examples and labels, as the commands do. Each keyword is one of their flags.
 
     Args:
-        path: A table, an array file, a data frame, or images or spectra: a file, folder, glob or list.
-        **options: The fields of `ReadOptions`, which are the commands' reading flags.
+        path: a table, an array file or a data frame; or images or spectra, as a file, folder, glob or list.
+        target: the column to predict, or several numeric columns.
+        groups: the column of subjects or batches that stay whole in every split.
+        images: a column of image paths; or a 4-D file, a folder, a glob, or nibabel images.
+        spectra: a column of paths to spectra; or their folder, glob or list.
+        matrices: a column of paths to square matrices; their folder, glob or list; or one stack of them, as
+            a file or an array (examples, nodes, nodes).
+        nodes: the names of the matrices' nodes: a table's path, a frame or a list.
+        events: the BIDS events of 4-D runs: a column of paths, a file, a folder or a glob. Each block or
+            trial becomes an example.
+        tr: the runs' repetition time in seconds, in place of the one in their sidecars or headers.
+        lag: the seconds by which the response follows an event; 5 by default.
+        mask: an image, on any grid, or an array, whose non-zero voxels are the inputs.
+        labels: a second table or frame that holds the target, joined by ID or by row order.
+        id: the column that names the examples.
+        inputs: the input columns, as names, ranges ("900:1700") or patterns ("gene_*"). For .mat and .npz
+            files, the variable.
+        ignore: columns that are not inputs, in the same forms.
+        sheet: the workbook's sheet, by name or by number from 1.
+        transpose: the examples are the table's columns.
+        where: conditions that rows must meet, such as "kind!=rest" or "age>=18".
+        smooth: the FWHM, in mm, of a Gaussian smoothing of each volume.
+        global_scaling: scale each image to a global mean of 100, as is usual for PET.
+        anatomy: a volume, registered to the images, to draw the maps over.
+        space: "mni" or "native". By default, it is inferred from the header and the mask's outline.
+        mesh: the files of the surfaces to draw on; or "left" or "right", for that side of fsaverage.
+        left_right: for volumes whose headers give no orientation, "as-stored" or "mirrored".
+        impute: accept missing inputs and cells below detection.
+        confounds: columns whose effect is removed inside each fold.
+        decimal: "point" or "comma", where 1,234 could be either.
+        separator: what parts a text table's cells: a character, "tab" or "space".
+        encoding: the code page of text that is neither Unicode nor cp1252.
 
     Returns:
-        A `Dataset` with (examples, inputs) `x`, whose `notes` say what was guessed and what was left out.
+        A `Dataset` with `x` (examples, inputs), whose `notes` say what was guessed and what was left out.
+
+    Examples:
+        >>> import pathlib, tempfile, mws
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     table = pathlib.Path(folder, "spectra.csv")
+        ...     _ = table.write_text("sample,fat,900,902,904\\nA,8.5,0.1,0.2,0.4\\nB,9.5,0.2,0.3,0.6\\n")
+        ...     data = mws.read(table, target="fat")
+        >>> data.x.shape, data.y.tolist(), data.ids.tolist()
+        ((2, 3), [8.5, 9.5], ['A', 'B'])
     """
-    return read_study(path, Reading(read_options(options), None, []))
+    options = {name: value for name, value in locals().items() if name != "path"}
+    return read_study(path, Reading(ReadOptions(**options), None, []))
 
 
 @np.errstate(invalid="ignore")  # infinite cells are refused by name, after the columns are chosen
 def read_study(path: Any, job: Reading) -> Dataset:
     options, model, notes = job
-    labels = _open_labels(options, notes)
-    source, listing_table = _open_source(path, labels, job)
+    labels = open_labels(options, notes)
+    source, listing_table = open_source(path, labels, job)
     if source.count > limits.MAX_EXAMPLES and not (options.where or options.target):
         limits.check_shape(source.count)
     options = dataclasses.replace(options, **source.defaults)
@@ -88,9 +151,7 @@ def read_study(path: Any, job: Reading) -> Dataset:
     group_values = _complete(groups[0], rows, ids, job, nominal=True) if groups else None
     confound_values = {column.name: _complete(column, rows, ids, job) for column in confounds}
     x, layout, used = source.load(Request(rows, ids[rows], taken))
-    for_images = options.mask is not None or options.smooth or options.left_right
-    if for_images and layout.kind == "table" and model is None:
-        raise InputError("--mask, --smooth and --left-right apply to images alone. Drop them.")
+    _refuse_idle_options(job, layout)
     names = tuple(column.name for column in targets)
     beside_target = source.guessed and any(column.table is source.table for column in targets)
     own = expand(path) if is_path(path) else path if isinstance(path, list | tuple) else []
@@ -111,101 +172,20 @@ def read_study(path: Any, job: Reading) -> Dataset:
         ),
         descriptors=_descriptors(tables, source.table, used, [*targets, *groups, *confounds], rows),
         label_rows=None if label_rows is None else label_rows[rows],
-        files=real_paths(*(own if len(own) == 1 else ()), _labels_file(options)[0], *source.files),
+        files=real_paths(
+            *(own if len(own) == 1 else ()), labels_file(options)[0], *source.files, *layout.backdrop.files
+        ),
         findings=() if model else check_leaks(x, layout, y, names, ask=beside_target),
     )
 
 
-def _labels_file(options: ReadOptions) -> tuple[Any, str | None]:
-    """Returns what --labels names, and the sheet after any '#'."""
-    if isinstance(options.labels, str) and "#" in options.labels and not Path(options.labels).exists():
-        path, _, sheet = options.labels.rpartition("#")
-        return path, sheet
-    return options.labels, None
-
-
-def _open_labels(options: ReadOptions, notes: list[str]) -> Table | None:
-    if options.labels is None:
-        return None
-    path, sheet = _labels_file(options)
-    table, samples = _open_table(path, dataclasses.replace(options, sheet=sheet), notes)
-    if samples is not None or table is None:
-        return samples
-    if not table.headed and len(table.names) == len(options.target) == 1:
-        table = dataclasses.replace(table, names=list(options.target))
-    return without_extra_rows(table, notes)
-
-
-def _open_table(path: Any, options: ReadOptions, notes: list[str]) -> tuple[Table | None, Table | None]:
-    if is_path(path) and Path(path).suffix.lower() in ARRAY_FILES:
-        return array_table(Path(path).expanduser(), options), None
-    return open_table(path, options, notes)
-
-
-def _open_source(path: Any, labels: Table | None, job: Reading) -> tuple[Source, Table | None]:
-    """Returns the examples and, if they are the files of --images or --spectra, the table about them."""
-    options, model, notes = job
-    given, folder = options.spectra if options.images is None else options.images, Path()
-
-    def open_files(files: Any, tables: Any = None) -> Source:
-        """Each kind of file that holds examples has its line here. A folder may also hold `tables`."""
-        if _are_images(files):
-            return image_source(files, job)
-        paths = list(map(Path, files))
-        return spectra_source(spectra_among(paths, tables, notes) if tables else paths, job)
-
-    files, sheet = expand(path) if is_path(path) else path, _labels_file(options)[0]
-    if holds_images(files):  # or any other list of paths
-        if _are_images(files) or len(files) > 1:
-            return open_files(files, is_path(path) and [sheet]), None
-        path, folder = Path(files[0]), Path(files[0]).parent
-        if given is None and path.suffix.lower() in (*ARRAY_FILES, ".h5ad"):
-            return (annotated_source if path.suffix.lower() == ".h5ad" else array_source)(path, job), None
-        # Two columns of numbers may as well be a small table, unless a model of spectra is asking.
-        kind = None if given else format_of(path)
-        if kind and (kind != "text" or (model is not None and model.axis is not None)):
-            return open_files(files), None
-    table, samples = _open_table(path, options, notes)
-    if table is None:
-        raise InputError(
-            f"{path} describes its samples but holds no expression values, as is usual for sequencing "
-            "studies. Give the series' supplementary table instead, with this file as --labels."
-        )
-    if samples is not None:
-        return table_source(table, samples, job), None
-    columns = _file_columns(table, given, folder, job)
-    if not columns and given is None:
-        table = oriented(table, labels, job)
-    if not is_frame(path):
-        table = without_extra_rows(table, notes)
-    if columns:
-        table, cells = by_example(table, columns, folder, job)
-        return listed_source(table, columns, cells, folder, open_files), None
-    if given is not None:
-        return open_files(locate(given, folder, table), [sheet, path]), table
-    return table_source(table, None, job), None
-
-
-def _are_images(files: Any) -> bool:
-    first = files[0] if isinstance(files, list | tuple) else files
-    return is_image(first) or is_image_path(first)
-
-
-def _file_columns(table: Table, given: Any, folder: Path, job: Reading) -> list[int]:
-    """Returns the columns of paths that --images or --spectra names, or else that a narrow table has."""
-    if given is not None:
-        return positions(table, [given]) if isinstance(given, str) else []
-    takes_images = job.model is not None and job.model.kind != "table"
-    if not takes_images and (len(table.names) > _MOST_COVARIATES or axis_of(table.names[-4:]) is not None):
-        return []
-    columns, may_be_images = [], takes_images or not (job.model or job.options.inputs)
-    for column in np.flatnonzero(table.is_text).tolist():
-        cells = [cell for cell in table.text(column).tolist() if 0 < len(cell) < 255]
-        images = sum(map(is_image_path, cells)) > len(cells) / 2 and may_be_images
-        if images or any(format_of(listed_path(cell, folder)) for cell in cells[:3]):
-            columns.append(column)
-            job.notes.append(f"Read the files listed in {quoted(table.names[column])}.")
-    return columns
+def _refuse_idle_options(job: Reading, layout: Layout) -> None:
+    idle = [] if layout.kind == "matrix" else job.options.given("nodes")
+    if layout.kind in ("table", "matrix"):
+        idle += job.options.given(*_FOR_IMAGES)
+    if idle and job.model is None:
+        kind = "matrices" if idle[0] == "nodes" else "images"
+        raise InputError(f"Flags such as {flag(idle[0])} apply to {kind} alone. Drop them.")
 
 
 def _id_column(source: Source, tables: list[Table], options: ReadOptions, others: list[Column]) -> Any:

@@ -81,9 +81,12 @@ def format_summary(summary: dict[str, Any]) -> str:
 
 
 def _input_block(layout: Layout) -> str:
+    if layout.nodes is not None:
+        return f"{'directed ' * layout.directed}edges between {len(layout.nodes):,} nodes"
     if layout.shape is not None:
         grid = " x ".join(f"{side:,}" for side in layout.shape)
         block = f"voxels of a {grid} grid" if layout.kind == "volume" else f"locations of {grid} on a surface"
+        block += ", scaled to a global mean of 100" * layout.global_scaling
         return block + (f", smoothed by {layout.smooth:g} mm" if layout.smooth else "")
     lines = "rows" if layout.transposed else "columns"
     if layout.names is None:

@@ -1,8 +1,9 @@
 """CSV output that is safe to open in a spreadsheet."""
 
 import csv
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,12 @@ def as_text(text: str) -> str:
 
 def write_table(path: str | Path, columns: Mapping[str, Any]) -> None:
     """Writes equally long 1-D columns as UTF-8 CSV. Numbers read back exactly; NaN and None are empty."""
-    cells = [_cells(np.asarray(values)) for values in columns.values()]
+    write_rows(path, list(columns), zip(*(np.asarray(one).tolist() for one in columns.values()), strict=True))
+
+
+def write_rows(path: str | Path, header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:
     with Path(path).open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        writer = csv.writer(file)
-        writer.writerow(as_text(str(name)) for name in columns)
-        writer.writerows(zip(*cells, strict=True))
-
-
-def _cells(values: np.ndarray) -> list[Any]:
-    return [
-        as_text(value) if isinstance(value, str) else None if value != value else value
-        for value in values.tolist()
-    ]
+        csv.writer(file).writerows(
+            [as_text(cell) if isinstance(cell, str) else None if cell != cell else cell for cell in row]
+            for row in itertools.chain([map(str, header)], rows)
+        )

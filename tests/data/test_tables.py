@@ -39,7 +39,7 @@ def test_inputs_and_ignore(write, spectra, x, options, columns):
         ({"where": "octane"}, "not a condition"),
         ({"target": "octane", "groups": "octane"}, "neither the groups"),
         ({"mask": "brain.nii"}, "apply to images"),
-        ({"taget": "octane"}, "Unknown reading option"),
+        ({"taget": "octane"}, "Unknown setting 'taget'"),
     ],
 )
 def test_bad_options_name_their_cause(write, spectra, options, message):

@@ -54,7 +54,8 @@ def read_spectra(path: Path, options: ReadOptions, notes: list[str]) -> list[Spe
     if (kind := format_of(path)) is None:
         raise InputError(
             f"{path} is no image, and no spectrum as two columns of numbers, JCAMP-DX, SPC or OPUS. For "
-            "examples that are rows of tables, give one table that holds them all."
+            "examples that are rows of tables, give one table that holds them all. For square matrices, "
+            "give the table of labels, and these files as --matrices."
         )
     with decoding(path, f"a spectrum in {kind}", "It may be cut short, or of a rare kind. " + _EXPORT):
         readers = {"OPUS": _opus, "JCAMP-DX": _jcamp, "SPC": _spc}

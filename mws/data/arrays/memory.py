@@ -34,8 +34,8 @@ def from_arrays(
     """Checks examples and labels, which pair up by position.
 
     x is (examples, inputs): an array, a memmap or a frame, all of whose columns are inputs. It may also be
-    a nibabel image or a list of images or paths. `confounds` is a dict, a frame or an array of columns.
-    Several targets may have gaps, and an example that has none of them is left out.
+    a nibabel image, a list of images or paths, or matrices (examples, nodes, nodes). `confounds` is a dict,
+    a frame or an array of columns. Several targets may have gaps, and an example with none is left out.
     """
     job = Reading(ReadOptions(mask=mask, smooth=smooth, left_right=left_right, impute=impute), None, [])
     scans = open_scans(x) if holds_images(x) else []
@@ -43,6 +43,8 @@ def from_arrays(
         ids = volume_ids(scans)
     elif mask is not None or smooth or left_right:
         raise InputError("mask, smooth and left_right apply to images. Pass images, or index the columns.")
+    elif stacked := getattr(x, "ndim", 0) == 3 and x.shape[1] == x.shape[2]:
+        ids = row_numbers(len(x))
     else:
         matrix = as_matrix(x)
         limits.check_shape(*matrix.shape)
@@ -59,6 +61,8 @@ def from_arrays(
         rows, targets = rows[~empty], targets[~empty]
     if scans:
         matrix, layout = load_images(scans, rows, job)
+    elif stacked:
+        matrix, layout = matrices_of(np.asarray(x)[rows], job)
     else:
         layout = table_layout(matrix.shape[1], x.columns if is_frame(x) else None)
         matrix, layout = settle_gaps(select(matrix, rows), layout, lambda row: row_of_x(rows[row]), job)
@@ -92,6 +96,15 @@ def labels_for(x: Any, count: int, y: Any = None, *, groups: Any = None, confoun
     if len(labels.ids) < count:
         raise InputError("Some of the new examples have none of the targets. Leave them out.")
     return labels
+
+
+def matrices_of(x: Any, job: Reading) -> tuple[Any, Layout]:
+    """Returns the edges of a frame, a list of matrices, or an array (examples, nodes, nodes)."""
+    from mws.data.matrices.source import matrices_source  # most predictions need none of the readers
+    from mws.data.tables.source import Request
+
+    source = matrices_source([x] if is_frame(x) else list(x), job)
+    return source.load(Request(np.arange(source.count), row_numbers(source.count), ()))[:2]
 
 
 def holds_images(x: Any) -> bool:

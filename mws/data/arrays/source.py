@@ -115,4 +115,6 @@ def _matrix_name(path: Path, variables: dict[str, np.ndarray], job: Reading) -> 
     raise InputError(
         f"{path} holds no learning table: a matrix of examples x inputs, called {quoted(wanted)} or standing "
         f"alone. It has {held or 'no plain arrays'}. If one of these is the matrix, name it with --inputs."
+        + " For a stack of square matrices, give the table of labels, and this file as --matrices."
+        * any(values.ndim == 3 for values in variables.values())
     )

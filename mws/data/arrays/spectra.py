@@ -15,16 +15,15 @@ from mws.data.messages import counted, listing, quoted
 from mws.data.tables.columns import named_inputs
 from mws.data.tables.matching import find_inputs
 from mws.data.tables.names import runs_one_way
-from mws.data.tables.paths import file_ids, real_paths
+from mws.data.tables.paths import file_ids
 from mws.data.tables.source import Request, Source
 from mws.errors import InputError
 
 _MOST_TRIMMED = 0.02  # the share of the points that drift between files may cost without a question
 
 
-def spectra_among(paths: list[Path], tables: list[Any], notes: list[str]) -> list[Path]:
-    """Of a folder's or a pattern's files, leaves out the study's `tables` and whatever is no spectrum."""
-    paths = [path for path in paths if real_paths(path)[0] not in real_paths(*tables)]
+def spectra_among(paths: list[Path], notes: list[str]) -> list[Path]:
+    """Of a folder's or a pattern's files, leaves out whatever is no spectrum."""
     spectra = list(filter(format_of, paths))
     if spectra and (others := sorted(set(paths) - set(spectra))):
         notes.append(f"Left out {listing([path.name for path in others])}, as no spectrum.")

@@ -1,10 +1,11 @@
-"""Writes (maps, *grid) values as an image. Each writer adds its suffix to `stem`, and returns the path."""
+"""Writes (maps, *grid) values as a file. Each writer adds its suffix to `stem`, and returns the path."""
 
 from pathlib import Path
 
 import numpy as np
 
 from mws.data.images.surfaces import brain_axis
+from mws.data.writing import write_rows
 
 _NIFTI1_LONGEST_SIDE = 32767
 
@@ -25,6 +26,26 @@ def write_nifti(grids: np.ndarray, stem: Path, affine: np.ndarray, space_code: i
     path = Path(f"{stem}.nii.gz")
     path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
     return path
+
+
+def write_matrices(grids: np.ndarray, stem: Path, names: list[str], nodes: list[str]) -> Path:
+    several = len(grids) > 1
+    rows = (
+        [*[name] * several, node, *row]
+        for name, grid in zip(names, grids, strict=True)
+        for node, row in zip(nodes, _seven_digits(grid).tolist(), strict=True)
+    )
+    write_rows(path := Path(f"{stem}.csv"), [*["map"] * several, "node", *nodes], rows)
+    return path
+
+
+def _seven_digits(values: np.ndarray) -> np.ndarray:
+    """Rounds float32 to the digits that it holds, which are then all that Python prints."""
+    sizes = np.abs(values, dtype=float)
+    scale = 10.0 ** (
+        6 - np.floor(np.log10(sizes, out=np.zeros_like(sizes), where=np.isfinite(sizes) & (sizes > 0)))
+    )
+    return np.rint(values * scale) / scale
 
 
 def write_cifti(grids: np.ndarray, stem: Path, names: list[str], xml: str) -> Path:

@@ -1,6 +1,7 @@
 """Image files: their grids, and their volumes one at a time."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from mws.data.images.surfaces import both_hemispheres, cifti_xml, gifti_maps, he
 from mws.data.layout import Layout
 from mws.data.matrix import float_type
 from mws.data.messages import decoding
-from mws.data.tables.paths import expand, file_ids, is_image_path, is_path
+from mws.data.tables.paths import expand, file_ids, is_image_path, is_path, spm_volume
 from mws.errors import InputError
 
 _AFFINE_TOLERANCE_MM = 0.01
@@ -31,9 +32,16 @@ class Scan:
     count: int  # volumes or maps
     dtype: np.dtype
     hemispheres: tuple["Scan", ...] = ()  # the left and the right, where each has a file of its own
+    picked: tuple[int, ...] = ()  # the volumes of the file that count, from 0, where not all do
+    windows: tuple[np.ndarray, ...] = ()  # for each run in the file, its (events, volumes), if it has events
+
+    @property
+    def examples(self) -> int:
+        return sum(map(len, self.windows)) or self.count
 
     def volumes(self, wanted: Sequence[int]) -> Iterator[np.ndarray]:
-        """Yields the wanted volumes, in rising order, scaled and flat in Fortran order."""
+        """Yields the wanted volumes, scaled and flat in Fortran order."""
+        wanted = [self.picked[index] for index in wanted] if self.picked else wanted
         with decoding(self.name, "an image"):
             if self.hemispheres:
                 maps = np.hstack([list(side.volumes(range(self.count))) for side in self.hemispheres])
@@ -42,13 +50,13 @@ class Scan:
             elif self.grid.cifti:
                 maps = np.asarray(self.image.dataobj)
             elif type(self.image.dataobj).__name__ == "ArrayProxy" and is_path(self.image.dataobj.file_like):
-                yield from self._stream(set(wanted))
+                yield from self._stream(wanted)
                 return
             else:
-                maps = np.asarray(self.image.dataobj).reshape(-1, self.count, order="F").T
+                maps = np.asarray(self.image.dataobj).reshape(self.grid.size, -1, order="F").T
             yield from (maps[index] for index in wanted)
 
-    def _stream(self, wanted: set[int]) -> Iterator[np.ndarray]:
+    def _stream(self, wanted: Sequence[int]) -> Iterator[np.ndarray]:
         """One pass through isal, which inflates twice as fast as nibabel's gzip and frees the GIL."""
         from isal import igzip
         from nibabel.openers import ImageOpener
@@ -57,14 +65,15 @@ class Scan:
         size = self.grid.size * proxy.dtype.itemsize
         opener: Any = igzip.open if str(proxy.file_like).lower().endswith((".gz", ".mgz")) else ImageOpener
         with opener(proxy.file_like, "rb") as file:
-            file.seek(proxy.offset)
-            for index in range(self.count):
+            count = math.prod(proxy.shape) // self.grid.size
+            for index in wanted:
+                file.seek(proxy.offset + index * size)
                 if len(raw := file.read(size)) < size:
-                    raise EOFError(f"it ends inside volume {index + 1} of {self.count}")
-                if index in wanted:
-                    values = np.frombuffer(raw, proxy.dtype)
-                    scaled = (proxy.slope, proxy.inter) != (1, 0)
-                    yield values * np.float64(proxy.slope) + np.float64(proxy.inter) if scaled else values
+                    raise EOFError(f"it ends before the end of volume {index + 1} of {count}")
+                values = np.frombuffer(raw, proxy.dtype)
+                scaled = (proxy.slope, proxy.inter) != (1, 0)
+                yield values * np.float64(proxy.slope) + np.float64(proxy.inter) if scaled else values
+            file.seek(proxy.offset + count * size)
             file.read(2**20)  # gzip checks its CRC only at the end
 
 
@@ -73,7 +82,20 @@ def open_scans(sources: Any, noun: str = "image") -> list[Scan]:
     sources = sources if isinstance(sources, list | tuple) else [sources]
     sources = [found for source in sources for found in ([source] if is_image(source) else expand(source))]
     limits.check_shape(len(sources))
-    scans = [_open_scan(source, f"{noun} {number + 1}") for number, source in enumerate(sources)]
+    scans: list[Scan] = []
+    for number, source in enumerate(sources, 1):
+        file, volume = (source, None) if is_image(source) else spm_volume(source)
+        if volume is None:
+            scans.append(_open_scan(file, f"{noun} {number}"))
+            continue
+        # The volumes of one file make one scan, so that it is read once.
+        if scans and scans[-1].picked and scans[-1].name == file:
+            picked = (*scans.pop().picked, volume - 1)
+        else:
+            whole, picked = _open_scan(file, file), (volume - 1,)
+        if not 1 <= volume <= whole.count:
+            raise InputError(f"{file} has no volume '{volume}'. Give a number from 1 to {whole.count}.")
+        scans.append(dataclasses.replace(whole, count=len(picked), picked=picked))
     # Files of one stated structure are no hemispheres, even if their tasks are called left and right.
     stated = {scan.grid.structure for scan in scans}
     if any(scan.grid.kind == "volume" for scan in scans) or (len(stated) == 1 and None not in stated):
@@ -86,7 +108,8 @@ def open_one(source: Any, noun: str) -> tuple[Scan, np.ndarray]:
     scans = open_scans(source, noun)
     if (count := sum(scan.count for scan in scans)) != 1:
         raise InputError(f"The {noun} {scans[0].name} is one of {count} volumes. Give one.")
-    return scans[0], next(scans[0].volumes([0])).reshape(scans[0].grid.shape or -1, order="F")
+    (values,) = scans[0].volumes([0])
+    return scans[0], values.reshape(scans[0].grid.shape or -1, order="F")
 
 
 def _joined(left: Scan, right: Scan) -> Scan:
@@ -160,10 +183,7 @@ def _space_code(image: Any, affine: np.ndarray) -> int:
 
 def with_sides(grid: Layout, scans: Sequence[Scan], left_right: str | None, notes: list[str]) -> Layout:
     """Settles which side is the subject's left, from the scans' headers or else from the user."""
-    if grid.affine is None:
-        if left_right:
-            raise InputError("--left-right applies to volumes, and these images are surfaces. Drop it.")
-        return grid
+    assert grid.affine is not None
     stated = all(scan.grid.space_code for scan in scans)
     if left_right is None:
         if not stated:
@@ -199,7 +219,11 @@ def _cifti_grid(name: str, image: Any) -> tuple[Layout, int]:
 
 
 def volume_ids(scans: Sequence[Scan]) -> np.ndarray:
-    return file_ids([scan.name for scan in scans], [scan.count for scan in scans])
+    names, counts = [], []
+    for scan in scans:
+        names += [f"{scan.name},{index + 1}" for index in scan.picked] or [scan.name]
+        counts += [1] * len(scan.picked) or [scan.examples]
+    return file_ids(names, counts)
 
 
 def require_grid(name: str, ours: Layout, grid: Layout, other: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mws.data.dataset import Reading
-from mws.data.images.scans import files_of, open_scans, volume_ids
+from mws.data.images.scans import Scan, files_of, open_scans, volume_ids
 from mws.data.images.stacking import load_images
 from mws.data.images.surfaces import hemisphere_pairs
 from mws.data.layout import Layout
@@ -19,10 +19,9 @@ from mws.data.tables.table import Table
 from mws.errors import InputError
 
 
-def image_source(files: Any, job: Reading) -> Source:
+def scans_source(scans: list[Scan], job: Reading) -> Source:
     if job.options.inputs:
         raise InputError("--inputs applies to tables. Drop it, and choose the voxels of images with --mask.")
-    scans = open_scans(files)
     names = volume_ids(scans)
     paths = np.array([scan.name for scan in scans]) if len(scans) == len(names) else None
 

@@ -4,18 +4,23 @@ import dataclasses
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from mws.data import limits, matrix
+from mws.data.backdrop import Anatomy, Backdrop
 from mws.data.dataset import Reading
+from mws.data.images.anatomy import with_anatomy
 from mws.data.images.masks import read_mask
+from mws.data.images.meshes import with_meshes
+from mws.data.images.runs import event_means
 from mws.data.images.scans import Scan, require_grid, volume_ids, with_sides
 from mws.data.layout import Layout
 from mws.data.messages import counted, listing
+from mws.data.options import flag
 from mws.errors import InputError
 
 _THREADS = min(4, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
@@ -23,22 +28,24 @@ _FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 
 
 def load_images(scans: Sequence[Scan], rows: np.ndarray | None, job: Reading) -> tuple[Any, Layout]:
-    """Returns the chosen volumes as (examples, voxels), with voxels in the C order of `data[mask]`.
+    """Returns the chosen examples as (examples, voxels), with voxels in the C order of `data[mask]`.
 
-    `rows` indexes the volumes of all scans in turn. A model fixes the grid, mask and smoothing.
+    `rows` indexes the examples of all scans in turn. A model fixes the grid, the mask and the preparation.
     """
     options, model, notes = job
     names = volume_ids(scans)
     rows = np.arange(len(names)) if rows is None else rows
     limits.check_shape(len(rows))
-    if model is not None and model.kind == "table":
-        raise InputError("The model was fitted on a table or an array, not on images. Give it its columns.")
-    grid = dataclasses.replace(scans[0].grid, smooth=options.smooth or None)
-    layout = model or with_sides(grid, scans, options.left_right, notes)
+    layout = model or _whole_grid(scans, job)
+    if layout.kind not in ("volume", "surface"):
+        raise InputError(f"The model was fitted on a {layout.kind}, not on images. Give it its own inputs.")
+    if layout.lag is not None and not scans[0].windows:
+        raise InputError(
+            "The model's examples are the events of 4-D runs. Give the new runs' events with --events; in "
+            "Python, pass mws.data.read_new(runs, model.layout, events=...)."
+        )
     for scan in scans:
         require_grid(scan.name, scan.grid, layout, "the model's grid" if model else scans[0].name)
-    if layout.smooth and layout.kind != "volume":
-        raise InputError("--smooth needs volumes. Drop it, or smooth the surfaces along their mesh first.")
     if scans[0].hemispheres:
         notes.append("Joined each left hemisphere to its right one, under the left file's name.")
     trim = model is None
@@ -46,40 +53,79 @@ def load_images(scans: Sequence[Scan], rows: np.ndarray | None, job: Reading) ->
         inside, foreign = read_mask(options.mask, layout, notes)
         # A standard mask was not made for these images, so it may well reach their NaN background.
         layout, trim = layout.keeping(inside), foreign and not options.impute
-    x, nonzero, gaps = _stack(scans, rows, layout)
+    x, nonzero, gaps, level = _stack(scans, rows, layout)
+    if layout.lag is not None and layout.kind == "volume" and model is None:  # detrending loses the anatomy
+        mean = Anatomy.of("the runs' mean image", layout.to_volume(level), layout.placement)
+        layout = dataclasses.replace(layout, backdrop=Backdrop(mean))
     if trim:
-        return _keep_common(x, layout, nonzero, gaps, names[rows], notes)
-    return matrix.settle_gaps(x, layout, names[rows].item, job) if gaps.any() else (x, layout)
+        x, layout = _keep_common(x, layout, nonzero, gaps, names[rows], notes)
+    elif gaps.any():
+        x, layout = matrix.settle_gaps(x, layout, names[rows].item, job)
+    if model is None and layout.kind == "volume":
+        return x, with_anatomy(layout, options, notes)
+    return x, model or with_meshes(layout, scans[0].name, options.mesh, notes)
+
+
+def _whole_grid(scans: Sequence[Scan], job: Reading) -> Layout:
+    options, _, notes = job
+    if scans[0].grid.kind == "volume" and options.mesh:
+        raise InputError("--mesh applies to surfaces, and these images are volumes. Drop it.")
+    if scans[0].grid.kind == "surface" and (
+        given := options.given("smooth", "left_right", "anatomy", "space")
+    ):
+        along = ", or smooth them along their mesh first" * (given[0] == "smooth")
+        raise InputError(f"{flag(given[0])} needs volumes, and these images are surfaces. Drop it{along}.")
+    grid = dataclasses.replace(
+        scans[0].grid, smooth=options.smooth or None, global_scaling=options.global_scaling, lag=options.lag
+    )
+    return grid if grid.kind == "surface" else with_sides(grid, scans, options.left_right, notes)
 
 
 def _stack(scans: Sequence[Scan], rows: np.ndarray, layout: Layout) -> tuple[np.ndarray, ...]:
-    """Returns the matrix, which voxels are ever non-zero, and how many voxels each example lacks."""
+    """Returns the matrix, which voxels are ever non-zero, how many each example lacks, and the runs' sum."""
     shape = layout.shape or ()
-    voxels = np.arange(np.prod(shape)).reshape(shape, order="F").ravel()  # files are in Fortran order
-    voxels = voxels if layout.kept is None else voxels[layout.kept]
-    x = _allocate((len(rows), layout.size), np.result_type(*{scan.dtype for scan in scans}))
-    nonzero, gaps = np.full(layout.size, layout.kept is not None), np.zeros(len(rows), int)
-    starts = np.cumsum([0, *(scan.count for scan in scans)])
+    voxels = layout.from_volume(np.arange(np.prod(shape)).reshape(shape, order="F"))  # as files have them
+    dtype = np.result_type(*{np.float32 if scan.windows else scan.dtype for scan in scans})
+    x, gaps = _allocate((len(rows), layout.size), dtype), np.zeros(len(rows), int)
+    nonzero = np.full(layout.size, layout.kept is not None)
+    starts = np.cumsum([0, *(scan.examples for scan in scans)])
 
-    def fill(number: int) -> None:
-        mine = np.flatnonzero((rows >= starts[number]) & (rows < starts[number + 1]))
-        if not mine.size:
-            return
-        wanted = sorted(set((rows[mine] - starts[number]).tolist()))
-        for index, volume in zip(wanted, scans[number].volumes(wanted), strict=True):
+    def prepared(scan: Scan, wanted: Sequence[int]) -> Iterator[np.ndarray]:
+        for index, volume in zip(wanted, scan.volumes(wanted), strict=True):
             values = volume.take(voxels)
             if layout.kept is None:  # threads only ever write True, so they need no lock
                 np.copyto(nonzero, True, where=values != 0)
             if layout.smooth:
                 values = _smoothed(volume, layout).take(voxels)
+            yield values * (100 / _global_mean(volume, scan, index)) if layout.global_scaling else values
+
+    def fill(number: int) -> Any:
+        scan, mine = scans[number], np.flatnonzero((rows >= starts[number]) & (rows < starts[number + 1]))
+        wanted, level = sorted(set((rows[mine] - starts[number]).tolist())), 0
+        examples: Iterable[np.ndarray] = prepared(scan, wanted) if wanted else ()
+        if scan.windows and wanted:
+            means, level = event_means(prepared(scan, range(scan.count)), scan.windows)
+            examples = (means[index] for index in wanted)
+        for index, values in zip(wanted, examples, strict=True):
             finite = np.isfinite(values)
             places = mine[rows[mine] == starts[number] + index]
             gaps[places] = layout.size - np.count_nonzero(finite)
             x[places] = np.where(finite, values, np.nan) if gaps[places[0]] else values
+        return level
 
     with ThreadPoolExecutor(_THREADS) as pool:
-        list(pool.map(fill, range(len(scans))))
-    return x, nonzero, gaps
+        return x, nonzero, gaps, np.asarray(sum(pool.map(fill, range(len(scans)))))
+
+
+def _global_mean(volume: np.ndarray, scan: Scan, index: int) -> float:
+    """As in SPM, the mean of the voxels above an eighth of the whole image's mean, whatever the mask."""
+    values = volume[np.isfinite(volume)].astype(float)
+    if not values.sum() > np.abs(values).sum() / 2:
+        raise InputError(
+            f"Volume {index + 1} of {scan.name} is empty or has much below zero, as a contrast has, so it "
+            "has no global level to divide by. Drop --global-scaling, or leave that image out."
+        )
+    return float(values[values > values.mean() / 8].mean())
 
 
 def _allocate(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:

@@ -3,11 +3,13 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mws.data.messages import listing
+from mws.data.tables.names import words
 from mws.errors import InputError
 
 _SIDES = (("l", "r"), ("lh", "rh"), ("left", "right"))
@@ -24,6 +26,7 @@ def cifti_xml(brain: Any) -> str:
     return _known_brains[0][1]
 
 
+@functools.lru_cache(2)
 def brain_axis(xml: str) -> Any:
     """Inverts `cifti_xml`."""
     from nibabel.cifti2.parse_cifti2 import Cifti2Parser
@@ -53,6 +56,25 @@ def vertex_locations(grid: Any) -> dict[str, np.ndarray]:
     return found
 
 
+def location_names(grid: Any, places: np.ndarray) -> list[str]:
+    """Returns names such as "cortex left, vertex 12" for some places on a surface's grid."""
+    if not grid.cifti:
+        meshes = grid.backdrop.meshes
+        half = len(meshes) == 2 and next(mesh for mesh in meshes if mesh.side == "right").locations.min()
+        sides = [("left ", "right ")[bool(place >= half)] if half else "" for place in places]
+        return [
+            f"{side}vertex {p - half * (side == 'right ')}" for side, p in zip(sides, places, strict=True)
+        ]
+    brain = brain_axis(grid.cifti)
+    if not hasattr(brain, "vertex"):
+        return brain.name[places].tolist()
+    return [
+        f"{structure.removeprefix('CIFTI_STRUCTURE_').replace('_', ' ').lower()}, "
+        + (f"vertex {where}" if kind.endswith("SURFACE") else f"voxel {tuple(where.tolist())}")
+        for kind, where, structure in map(brain.get_element, places)
+    ]
+
+
 @functools.lru_cache(1)
 def both_hemispheres(left: int, right: int) -> str:
     """Returns the CIFTI text for so many vertices of the left cortex, and then of the right."""
@@ -80,6 +102,13 @@ def gifti_maps(name: str, image: Any) -> np.ndarray:
     placed = np.full((len(maps), nodes.max() + 1), np.nan, np.result_type(maps, np.float32))
     placed[:, nodes] = maps
     return placed
+
+
+def side_in_name(path: str) -> str | None:
+    """Returns "left" or "right" for a name such as lh.thickness.mgh or sub-01_hemi-R.func.gii."""
+    parts = words(Path(path).name)
+    found = {side for pair in _SIDES for side, word in zip(_SIDES[-1], pair, strict=True) if word in parts}
+    return found.pop() if len(found) == 1 else None
 
 
 def hemisphere_pairs(names: Sequence[str]) -> list[tuple[int, int]]:

@@ -24,12 +24,21 @@ def is_path(value: Any) -> bool:
 
 
 def is_image_path(path: Any) -> bool:
-    return is_path(path) and str(path).strip().lower().endswith(IMAGE_SUFFIXES)
+    return is_path(path) and spm_volume(path)[0].strip().lower().endswith(IMAGE_SUFFIXES)
+
+
+def spm_volume(path: Any) -> tuple[str, int | None]:
+    """Splits SPM's 'bold.nii,3' into the file and the volume's number from 1. Other paths have None."""
+    file, _, number = str(path).rpartition(",")
+    numbered = number.strip().isdecimal() and file.lower().endswith(IMAGE_SUFFIXES)
+    return (file, int(number)) if numbered else (str(path), None)
 
 
 def expand(pattern: str | os.PathLike[str]) -> list[Path]:
     """Returns the file itself, a folder's images or else all its files, or a glob's matches."""
-    path = Path(pattern).expanduser()
+    path, (file, volume) = Path(pattern).expanduser(), spm_volume(pattern)
+    if volume is not None:
+        return [Path(f"{found},{volume}") for found in expand(file)]
     if path.is_dir():
         paths = [entry for entry in path.iterdir() if entry.is_file() and not entry.name.startswith(".")]
         if not (paths := list(filter(is_image_path, paths)) or paths):
@@ -54,7 +63,8 @@ def _natural_order(path: Path) -> tuple[str, Path]:
 
 def real_paths(*sources: Any) -> tuple[str, ...]:
     """Returns where the files among `sources` are, from any working folder. Arrays and frames have none."""
-    return tuple(dict.fromkeys(os.path.realpath(Path(one).expanduser()) for one in sources if is_path(one)))
+    paths = (Path(spm_volume(one)[0]).expanduser() for one in sources if is_path(one))
+    return tuple(dict.fromkeys(map(os.path.realpath, paths)))
 
 
 def file_ids(paths: Sequence[str], counts: Sequence[int]) -> np.ndarray:

@@ -47,7 +47,8 @@ def table_source(table: Table, extra: Table | None, job: Reading) -> Source:
     def load(request: Request) -> tuple[Any, Layout, np.ndarray]:
         rows = table.take(request.rows)
         if model is not None and model.kind != "table":
-            raise InputError(f"The model takes images, but {table.source} names none. Pass --images COLUMN.")
+            kind = "matrices" if model.kind == "matrix" else "images"
+            raise InputError(f"The model takes {kind}, but {table.source} names none. Pass --{kind} COLUMN.")
         if model is not None and model.names is not None and table.headed:
             lookup = find_inputs(table.names, table.source, job)
             x, layout = lookup.inputs(_numbers(rows, columns := lookup.columns, job), columns), model
@@ -81,13 +82,14 @@ def _input_columns(table: Table, taken: Collection[int], job: Reading, *, whole:
             raise InputError(
                 f"{table.source} looks like a table of labels, with no block of inputs: its only other "
                 f"numbers are {listing(names)}. Pass it as --labels beside the data, or name its column of "
-                "files with --images or --spectra; if these are the inputs, name them with --inputs."
+                "files with --images, --spectra or --matrices; if these are the inputs, name them with "
+                "--inputs."
             )
     if not columns.size:
         raise InputError(
             f"{table.source} has no columns of numbers to use as inputs, among {listing(table.names)}. If it "
-            "holds labels, pass it as --labels beside the data, or name its column of files with --images "
-            "or --spectra. If its columns were split wrongly, pass --separator."
+            "holds labels, pass it as --labels beside the data, or name its column of files with --images, "
+            "--spectra or --matrices. If its columns were split wrongly, pass --separator."
         )
     return columns
 
