@@ -71,6 +71,15 @@ class Text(NamedTuple):
     colour: str = INK
 
 
+class Scale(NamedTuple):
+    """A colour bar."""
+
+    colours: list[str]  # evenly spaced
+    ends: tuple[str, str]
+    ticks: Sequence[tuple[float, str]] = ()  # between the ends, in percent
+    label: str = ""
+
+
 class Chart(NamedTuple):
     title: str
     caption: str
@@ -80,10 +89,21 @@ class Chart(NamedTuple):
     texts: Sequence[Text] = ()
     height: int = 250  # of the plotted area, in pixels
     wide: bool = False
+    picture: np.ndarray | None = (
+        None  # (rows, columns, 3) bytes that fill the plotted area, which is then square
+    )
+    scale: Scale | None = None  # of the picture
 
     @property
     def legend(self) -> list[Dots | Lines | Boxes]:
         return [mark for mark in self.marks if mark.label]
+
+
+class Frame(NamedTuple):
+    """What is drawn over one picture."""
+
+    sides: tuple[str, str] = ("", "")  # letters at its left and right
+    cross: tuple[float, float] | None = None  # in percent from its left and from its top
 
 
 class Slices(NamedTuple):
@@ -95,6 +115,15 @@ class Slices(NamedTuple):
     aspect: float  # a picture's width over its height
     colours: list[str]  # of the scale, evenly spaced
     ends: tuple[str, str]
+    ticks: Sequence[tuple[float, str]] = ()
+    label: str = ""
+    frames: Sequence[Frame] = ()  # one for each picture, or none
+    columns: int = 6
+    dark: bool = True
+
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.colours, self.ends, self.ticks, self.label)
 
     @property
     def wide(self) -> bool:

@@ -4,6 +4,7 @@ import io
 import textwrap
 
 import matplotlib.text
+import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -12,7 +13,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
 from matplotlib.figure import Figure
 
-from mws.report.chart import Boxes, Chart, Dots, Lines, Slices
+from mws.report.chart import Boxes, Chart, Dots, Lines, Scale, Slices
 from mws.report.labels import encodable
 from mws.report.page import Page
 
@@ -47,8 +48,13 @@ def draw(panel: Chart | Slices) -> Figure:
 
 
 def _draw_chart(chart: Chart) -> Figure:
-    figure = ReportFigure((9 if chart.wide else 6, 1.4 + chart.height / 85), layout="constrained")
+    height = 1.4 + chart.height / 85 if chart.picture is None else 6.4
+    figure = ReportFigure((9 if chart.wide else 6, height), layout="constrained")
     axes = figure.add_subplot()
+    if chart.picture is not None and chart.scale:
+        edges = chart.x.start, chart.x.end, chart.y.start, chart.y.end
+        axes.imshow(chart.picture, extent=edges, interpolation="none")
+        _draw_scale(figure, [axes], chart.scale)
     artists = [_draw_mark(axes, mark, order) for order, mark in enumerate(chart.marks, start=1)]
     for text in chart.texts:
         offset = {"left": 6, "center": 0, "right": -6}[text.side], 0
@@ -81,16 +87,32 @@ def _draw_mark(axes: Axes, mark: Dots | Lines | Boxes, order: int) -> Artist:
 
 
 def _draw_slices(slices: Slices) -> Figure:
-    count = len(slices.pictures)
-    width = min(4, 10 / count)
-    size = max(5, width * count), 1.7 + min(5, width / slices.aspect)
+    """Three pictures to a row, at about the width of a journal's page."""
+    columns = min(3, len(slices.pictures))
+    rows, ink = -(-len(slices.pictures) // columns), "white" if slices.dark else "black"
+    width = 2.4 if columns > 1 else 3.6
+    size = max(5, width * columns), 1.2 + rows * (0.3 + min(5, width / slices.aspect))
     figure = ReportFigure(size, layout="constrained")
-    row = figure.subplots(1, count, squeeze=False)[0]
-    for axes, (label, picture) in zip(row, slices.pictures, strict=True):
-        axes.imshow(picture, extent=(0, slices.aspect, 0, 1), interpolation="nearest")
-        axes.set_title(label, fontsize="small")
+    cells = figure.subplots(rows, columns, squeeze=False).ravel()
+    for axes in cells:
         axes.set_axis_off()
-    scale = ScalarMappable(Normalize(-1, 1), LinearSegmentedColormap.from_list("signed", slices.colours))
-    bar = figure.colorbar(scale, ax=row, location="bottom", shrink=0.4, aspect=30)
-    bar.set_ticks([-1, 0, 1], labels=[slices.ends[0], "0", slices.ends[1]])
+    for axes, (label, picture) in zip(cells, slices.pictures, strict=False):
+        axes.imshow(picture, extent=(0, 100, 100, 0), aspect=1 / slices.aspect, interpolation="none")
+        axes.set_title(label, fontsize="small")
+    for axes, frame in zip(cells, slices.frames, strict=False):
+        for side, place, align in zip(frame.sides, (6, 94), ("left", "right"), strict=True):
+            axes.text(place, 2, side, color=ink, ha=align, va="top", fontweight="bold")
+        if frame.cross:
+            (x, y), style = frame.cross, {"color": ink, "alpha": 0.55, "linewidth": 0.6}
+            axes.plot([0, x - 5, np.nan, x + 5, 100], [y] * 5, scalex=False, scaley=False, **style)
+            axes.plot([x] * 5, [0, y - 5, np.nan, y + 5, 100], scalex=False, scaley=False, **style)
+    _draw_scale(figure, cells.tolist(), slices.scale)
     return figure
+
+
+def _draw_scale(figure: Figure, beside: list[Axes], scale: Scale) -> None:
+    colours = ScalarMappable(Normalize(0, 100), LinearSegmentedColormap.from_list("scale", scale.colours))
+    bar = figure.colorbar(colours, ax=beside, location="bottom", shrink=0.6, aspect=35, pad=0.03)
+    ticks = [(0, scale.ends[0]), *scale.ticks, (100, scale.ends[1])]
+    bar.set_ticks([place for place, _ in ticks], labels=[label for _, label in ticks], fontsize="small")
+    bar.set_label(scale.label)

@@ -39,13 +39,11 @@ class Page(NamedTuple):
 
     def html(self) -> str:
         """Returns a whole page, which loads nothing and runs no script."""
-        return encodable(
-            _template("report.html").render(**self._asdict(), **self.context, metric_names=METRIC_NAMES)
-        )
+        return render("report.html", **self._asdict(), **self.context, metric_names=METRIC_NAMES)
 
     def in_notebook(self) -> str:
         """Returns the verdict, and the page in a frame, so that neither's styles reach the other."""
-        return encodable(_template("notebook.html").render(verdict=self.summary["verdict"], page=self.html()))
+        return render("notebook.html", verdict=self.summary["verdict"], page=self.html())
 
 
 def score_tiles(scored: Scored, test: PermutationTest | None, adjective: str) -> list[Tile]:
@@ -66,8 +64,8 @@ def score_tiles(scored: Scored, test: PermutationTest | None, adjective: str) ->
     return [*tiles, Tile("Permutation p", p_text(test.p_value), tested)]
 
 
-def _template(name: str) -> jinja2.Template:
-    return _environment().get_template(name)
+def render(template: str, /, **context: Any) -> str:
+    return encodable(_environment().get_template(template).render(**context))
 
 
 @functools.cache

@@ -1,110 +1,190 @@
-"""Maps of a volume, as slices over the mean image."""
+"""Maps of a volume, as three planes through their peaks, over the anatomy."""
+
+import functools
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 from nibabel import affines, orientations
+from scipy import ndimage
 
+from mws.data.backdrop import Anatomy
 from mws.data.layout import Layout
-from mws.report.chart import Slices
-from mws.report.colours import SIGNED_SCALE
+from mws.report.chart import Frame, Slices
 from mws.report.labels import clipped, signed
+from mws.report.painting import Shading, apart, at_inputs
 
-_SLICES = 6
-_THINNEST = 4  # a grid with fewer slices along some axis is cut along that one
-_LONGEST_SIDE = 256  # pixels
+_THINNEST = 4  # a grid with fewer slices along some axis is cut along that one alone
+_LONGEST_SIDE = 240  # pixels
+_MARGIN = 1.06
 _PEAK_SEPARATION = 6  # voxels
 _PEAK_CANDIDATES = 20_000
+PLANES = ((1, 2), (0, 2), (0, 1))  # the axes that run across and up each cut: sagittal, coronal, axial
 _NO_SIDES = (
-    "The files do not say which side is which, so this may be a mirror image. --left-right settles it."
-)
-_SIDES = (
-    "The front is on the right.",
-    "The subject's left is on the left.",
-    "The subject's left is on the left, and the front is up.",
+    "The files do not say which side is which, so this may be a mirror image, and the sign of x tells no "
+    "side. --left-right settles it."
 )
 
 
 class Volume:
-    """A grid, turned so that its axes run right, forwards and up, and cropped to the mask."""
+    """A grid as it is drawn: in mm along axes that run right, forwards and up, whatever the files' order."""
 
     def __init__(self, layout: Layout, mean: np.ndarray) -> None:
-        assert layout.shape is not None and layout.affine is not None
-        shape = (*layout.shape, 1, 1)[:3]
-        # An axis of no thickness has no direction, and takes the one that is left.
-        turn = orientations.io_orientation(layout.placement)
-        flat = np.isnan(turn[:, 0])
-        turn[flat, 0], turn[flat, 1] = np.setdiff1d(range(3), turn[:, 0]), 1
-        inputs = layout.to_volume(np.arange(layout.size), fill=-1).reshape(shape)
-        inputs = orientations.apply_orientation(inputs, turn)
-        self.affine = layout.placement @ orientations.inv_ornt_aff(turn, shape)
-        self.voxels = np.empty((layout.size, 3), int)
-        self.voxels[inputs[inputs >= 0]] = np.argwhere(inputs >= 0)
-
+        self.layout, shape = layout, (*(layout.shape or ()), 1, 1)[:3]
+        self.inputs = layout.to_volume(np.arange(layout.size, dtype=np.int32), fill=-1).reshape(shape)
+        self.placement = _with_thickness(layout.placement)
+        self.step = float(affines.voxel_sizes(self.placement).min())
         inside = (mean != 0) | ~mean.any()  # unmasked background is zero in every scan
-        shown = self.voxels[inside]
-        self._corner, extent = shown.min(axis=0), np.ptp(shown, axis=0) + 1
-        self._box = tuple(map(slice, self._corner, self._corner + extent))
-        self._inputs = inputs
-        self.axis = 2 - int(np.argmin(extent[::-1])) if extent.min() < _THINNEST else 2
-        self._sides = _SIDES[self.axis] if layout.space_code else _NO_SIDES
-        sizes = affines.voxel_sizes(self.affine)
-        width, height = np.delete(extent * np.where(sizes > 0, sizes, 1), self.axis)
-        self._aspect = float(np.clip(width / height, 0.3, 8))  # a line of voxels is widened
-        low, high = np.percentile(mean, [1, 99])
-        self._grey = (45 + 115 * np.clip((mean - low) / (high - low or 1), 0, 1)) * inside
+        self.anatomy = layout.backdrop.anatomy or _mean_image(layout, mean, inside, shape, self.placement)
+        filled = layout.to_volume(inside, fill=False).reshape(shape)
+        thinnest = np.diff(_cell_box(filled), axis=0)[0]
+        # A tilted slab would cross an upright plane in a strip, so it is drawn along its own axes.
+        self.frame, self.cuts = np.eye(4), [0, 1, 2]
+        if thinnest.min() < _THINNEST:
+            turn = orientations.io_orientation(self.placement)
+            own = (self.placement[:3, :3] * turn[:, 1])[:, np.argsort(turn[:, 0])]
+            left, _, right = np.linalg.svd(own / np.linalg.norm(own, axis=0))
+            self.frame[:3, :3], self.cuts = left @ right, [int(turn[2 - np.argmin(thinnest[::-1]), 0])]
+        self.box = self._box(filled, self.placement)
+        if len(self.cuts) > 1 and (context := layout.backdrop.brain or layout.backdrop.anatomy):
+            around = self._box(context.greys > 25, context.affine)
+            if not layout.backdrop.brain:  # a head and neck would dwarf the brain
+                around = np.clip(around, *self._box(np.ones(shape, bool), self.placement))
+            self.box = np.array([np.minimum(self.box[0], around[0]), np.maximum(self.box[1], around[1])])
 
-    def position(self, index: int) -> np.ndarray:
-        """Returns an input's place in mm."""
-        return affines.apply_affine(self.affine, self.voxels[index])
+    @property
+    def space(self) -> str:
+        return "MNI" if self.layout.backdrop.brain else ""
+
+    @property
+    def coordinates(self) -> str:
+        """The heading of a column of places."""
+        return f"x, y, z ({'MNI, ' * bool(self.space)}mm{'; side unknown' * (not self.layout.space_code)})"
+
+    @property
+    def orientation(self) -> str:
+        if not self.layout.space_code:
+            return _NO_SIDES
+        return "L and R are the subject's left and right." if self.cuts != [0] else ""
+
+    def sides(self, cut: int) -> tuple[str, str]:
+        """Returns the letters at the left and the right of a plane."""
+        return ("", "") if not self.layout.space_code else ("P", "A") if cut == 0 else ("L", "R")
+
+    def millimetres(self, value: float) -> str:
+        return signed(round(value, 1 + max(0, -int(np.log10(self.step)))), "g")
+
+    def name(self, index: int) -> str:
+        return ", ".join(map(self.millimetres, self.layout.positions(index)))
 
     def peaks(self, values: np.ndarray, count: int) -> list[int]:
-        """Returns the strongest inputs that lie apart, so that one blob does not fill the list."""
-        candidates = np.argsort(-np.abs(values))[: max(1, min(_PEAK_CANDIDATES, len(values) // 4))]
-        found: list[int] = []
-        while len(candidates) and len(found) < count:
-            found.append(int(candidates[0]))
-            offsets = self.voxels[candidates] - self.voxels[candidates[0]]
-            candidates = candidates[np.sum(offsets**2, axis=1) > _PEAK_SEPARATION**2]
-        return found
+        """Returns the inputs with the largest absolute values that lie apart."""
+        most = max(1, min(_PEAK_CANDIDATES, len(values) // 4, int(np.count_nonzero(values))))
+        candidates = np.argpartition(-np.abs(values), most - 1)[:most]
+        places = self.layout.positions(candidates)
+        return candidates[
+            apart(np.abs(values[candidates]), places, _PEAK_SEPARATION * self.step, count)
+        ].tolist()
 
-    def strongest_slices(self, values: np.ndarray) -> list[int]:
-        """Returns the slice with the largest value in each of a few bands."""
-        largest = np.zeros(self._inputs.shape[self.axis])
-        np.maximum.at(largest, self.voxels[:, self.axis], np.abs(values))
-        inside = np.arange(len(largest))[self._box[self.axis]]
-        bands = np.array_split(inside, min(_SLICES, len(inside)))
-        return [int(band[largest[band].argmax()]) for band in bands]
+    def best(self, scores: np.ndarray) -> int:
+        """Returns the input with the highest score or, where many share it, the one nearest their middle."""
+        scores = np.nan_to_num(scores, nan=-np.inf)
+        places = self.layout.positions(tied := np.flatnonzero(scores == scores.max()))
+        return int(tied[np.argmin(np.sum((places - places.mean(axis=0)) ** 2, axis=1))])
 
-    def montage(
-        self, title: str, caption: str, values: np.ndarray, like: np.ndarray, opaque: bool = False
+    def figure(
+        self, title: str, caption: str, values: np.ndarray, shading: Shading, through: Sequence[int]
     ) -> Slices:
-        """Shows one map (inputs,), in the slices and on the scale that suit the map `like`."""
-        limit = float(np.abs(like).max()) or 1.0
-        pictures = [self._picture(values / limit, cut, opaque) for cut in self.strongest_slices(like)]
-        ends = signed(-limit), f"+{signed(limit)}"
-        return Slices(title, f"{caption} {self._sides}", pictures, self._aspect, SIGNED_SCALE, ends)
+        """Shows one map (inputs,) in the planes through each of some inputs."""
+        cuts = [(peak, cut) for peak in through for cut in self.cuts]
+        if len(self.cuts) == 1:  # peaks in one slice share its picture
+            cuts = list({round(self._drawn(p)[c] / self.step): (p, c) for p, c in cuts[::-1]}.values())[::-1]
+        planes = [self._plane(values, shading, peak, cut) for peak, cut in cuts]
+        coordinates = f"Coordinates are in mm{', in MNI space' * bool(self.space)}."
+        caption = f"{caption} Drawn over {self.anatomy.name}. {coordinates} {self.orientation}"
+        return self._slices(title, caption.strip(), planes, shading)
 
     def gallery(self, title: str, caption: str, images: np.ndarray, names: list[str]) -> Slices:
         """Shows each map of (maps, inputs) on its own scale, through its peak."""
-        pictures = []
+        planes, shading = [], Shading.above("share of the peak", np.ones(1), 0.25)
         for name, values in zip(names, images, strict=True):
-            peak = np.abs(values).argmax()
-            place, picture = self._picture(values / (abs(values[peak]) or 1), self.voxels[peak, self.axis])
-            pictures.append((f"{clipped(name)}\n{place}", picture))
-        caption += " Each is cut through its peak, and has its own scale."
-        return Slices(title, caption, pictures, self._aspect, SIGNED_SCALE, ("− peak", "+ peak"))
+            peak = int(np.abs(values).argmax())
+            label, picture, frame = self._plane(
+                values / (abs(values[peak]) or 1), shading, peak, self.cuts[-1]
+            )
+            planes.append((f"{clipped(name)}\n{label}", picture, frame._replace(cross=None)))
+        caption += " Each is cut through its peak, and shows the values above a quarter of that."
+        return self._slices(title, f"{caption} {self.orientation}".strip(), planes, shading)._replace(
+            columns=6
+        )
 
-    def _picture(self, values: np.ndarray, cut: int, opaque: bool = False) -> tuple[str, np.ndarray]:
-        """`values` run from -1 to 1. Weak ones fade into the mean image, unless `opaque`."""
-        box = list(self._box)
-        box[self.axis] = slice(cut, cut + 1)
-        inputs = self._inputs[tuple(box)].squeeze(self.axis).T[::-1]
-        step = -(-max(inputs.shape) // _LONGEST_SIDE)
-        inputs = inputs[::step, ::step]
-        shown = values[inputs]
-        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in SIGNED_SCALE])
-        colours = np.stack([np.interp(shown, np.linspace(-1, 1, len(stops)), part) for part in stops.T], -1)
-        alpha = (shown != 0 if opaque else np.minimum(1, (3 * shown) ** 2))[..., None]
-        picture = (alpha * colours + (1 - alpha) * self._grey[inputs, None]) * (inputs >= 0)[..., None]
-        middle = np.array([(part.start + part.stop - 1) / 2 for part in box])
-        place = round(affines.apply_affine(self.affine, middle)[self.axis])
-        return f"{'xyz'[self.axis]} = {signed(place, '.0f')} mm", picture.round().astype(np.uint8)
+    def _slices(
+        self, title: str, caption: str, planes: list[tuple[str, np.ndarray, Frame]], shading: Shading
+    ) -> Slices:
+        pictures, frames = [plane[:2] for plane in planes], [plane[2] for plane in planes]
+        columns = 6 if len(planes) > 3 else 3
+        return Slices(
+            title, caption, pictures, float(np.divide(*self.window)), *shading.scale, frames, columns
+        )
+
+    @functools.cached_property
+    def window(self) -> np.ndarray:
+        """The width and height in mm that every plane is drawn at, so that all have one scale."""
+        width, height = _MARGIN * np.diff(self.box, axis=0)[0][[PLANES[cut] for cut in self.cuts]].max(axis=0)
+        return np.array([max(width, 0.3 * height), max(height, width / 8)])  # a line of voxels gets room
+
+    def _drawn(self, index: int) -> np.ndarray:
+        return self.layout.positions(index) @ self.frame[:3, :3]
+
+    def _plane(
+        self, values: np.ndarray, shading: Shading, peak: int, cut: int
+    ) -> tuple[str, np.ndarray, Frame]:
+        point, middle, (across, up) = self._drawn(peak), self.box.mean(axis=0), PLANES[cut]
+        finest = min(self.step / 2, affines.voxel_sizes(self.anatomy.affine).min())
+        pixel = max(finest if len(self.cuts) > 1 else 0, self.window.max() / _LONGEST_SIDE)
+        columns, rows = np.ceil(self.window / pixel).astype(int)
+        to_mm = np.zeros((4, 3))  # from (row, column, 1)
+        to_mm[:, 2] = *point, 1
+        to_mm[across, 1:] = self.window[0] / columns, middle[across] - self.window[0] * (1 - 1 / columns) / 2
+        to_mm[up, ::2] = -self.window[1] / rows, middle[up] + self.window[1] * (1 - 1 / rows) / 2
+
+        def sampled(grid: np.ndarray, affine: np.ndarray, order: int, outside: int) -> np.ndarray:
+            matrix = np.linalg.solve(affine, self.frame @ to_mm)[:3]
+            return ndimage.affine_transform(
+                grid, np.c_[matrix[:, :2], np.zeros(3)], matrix[:, 2], (rows, columns, 1),
+                order=order, mode="grid-constant", cval=outside,
+            )[..., 0]  # fmt: skip
+
+        greys = 0.85 * sampled(self.anatomy.greys, self.anatomy.affine, 1, 0)
+        picture = shading.paint(at_inputs(values, sampled(self.inputs, self.placement, 0, -1)), greys)
+        cross = 50 + 100 * (point - middle)[[across, up]] * [1, -1] / self.window
+        label = f"{'xyz'[cut]} = {self.millimetres(self.layout.positions(peak)[cut])}"
+        return label, picture, Frame(self.sides(cut), (round(cross[0], 2), round(cross[1], 2)))
+
+    def _box(self, filled: np.ndarray, affine: np.ndarray) -> np.ndarray:
+        """Returns the lowest and the highest place (2, 3) of some voxels, along the drawn axes."""
+        corners = np.array(list(itertools.product(*_cell_box(filled).T)))
+        places = affines.apply_affine(self.frame.T @ affine, corners)
+        return np.array([places.min(axis=0), places.max(axis=0)])
+
+
+def _cell_box(filled: np.ndarray) -> np.ndarray:
+    """Returns the outer edges (2, 3) of the filled voxels, in voxels."""
+    used = [np.flatnonzero(filled.any(axis=plane) | ~filled.any()) for plane in PLANES]
+    return np.array([[cells[0] - 0.5 for cells in used], [cells[-1] + 0.5 for cells in used]])
+
+
+def _with_thickness(affine: np.ndarray) -> np.ndarray:
+    """An axis of no thickness has no direction, and takes one that is left."""
+    affine, flat = affine.copy(), np.flatnonzero(~affine[:3, :3].any(axis=0))
+    affine[:3, flat] = np.linalg.svd(affine[:3, :3])[0][:, 3 - len(flat) :]
+    return affine
+
+
+def _mean_image(
+    layout: Layout, mean: np.ndarray, inside: np.ndarray, shape: Sequence[int], affine: np.ndarray
+) -> Anatomy:
+    """The mean of contrasts shows no anatomy, and could pass for a result."""
+    if mean.any() and np.mean(mean[inside] > 0) > 0.9:
+        return Anatomy.of("the mean image", layout.to_volume(mean).reshape(shape), affine)
+    return Anatomy("the mask", layout.to_volume(120 * inside, 0).astype(np.uint8).reshape(shape), affine)

@@ -1,5 +1,6 @@
 """Where in the inputs the effect lies: patterns, their significance, and their reproducibility."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,22 @@ from mws.compute.blocks import Columns, map_blocks, read_block
 from mws.compute.lazy import row_means, some_rows, spread, squares, transformed
 from mws.compute.projection import back_project
 from mws.data.dataset import Dataset
+from mws.data.layout import Layout
 from mws.settings import Settings
+from mws.study.clusters import (
+    Clusters,
+    Passing,
+    correlation_threshold,
+    find_clusters,
+    largest_clusters,
+    passing_codes,
+)
 from mws.study.fold import Fold
 from mws.study.labels import Labels
-from mws.study.permutation import SIGNIFICANCE, p_values, permuted_orders
+from mws.study.permutation import SIGNIFICANCE, Exchange, p_values, permuted_orders
 from mws.study.plan import Plan
 from mws.study.splits import random_folds, within_groups
+from mws.views.traits import sampled_columns
 
 _IMAGES_AT_ONCE = 128  # of a block: they stay in a core's cache until their largest values are found
 _ROUNDING = 2e-6  # of a correlation in float32; a permutation that ties with the true order must count
@@ -36,10 +47,17 @@ class Seen(NamedTuple):
     def x(self) -> Columns:
         return self.fold.transformed(self.transform)
 
+    @property
+    def inputs(self) -> np.ndarray:
+        """The input that each column of `x` is. It lacks constant ones, and a derivative the ends."""
+        varying = np.arange(self.fold.x.shape[1]) if self.fold.varying is None else self.fold.varying
+        margin = (len(varying) - self.x.shape[1]) // 2
+        return varying[margin : len(varying) - margin]
+
     def over_inputs(self, images: np.ndarray) -> np.ndarray:
-        """Returns (k, inputs), with zeros at constant inputs and at the ends that a derivative lacks."""
-        margin = (self.fold.transformed("raw").shape[1] - images.shape[1]) // 2
-        return spread(np.pad(images, ((0, 0), (margin, margin))), self.fold.varying, self.fold.x.shape[1])
+        """Returns (k, inputs), with zeros at the inputs that `x` lacks."""
+        whole = self.fold.x.shape[1]
+        return spread(images, None if images.shape[1] == whole else self.inputs, whole)
 
 
 class Significance(NamedTuple):
@@ -49,6 +67,18 @@ class Significance(NamedTuple):
     corrected_p: np.ndarray  # (outputs, inputs)
     threshold: float  # a larger absolute correlation is significant at 5%, over all inputs and outputs
     by_presence: np.ndarray  # (outputs, inputs): true where the correlation is that of having a value at all
+    clusters: Clusters | None = None  # of volumes
+
+    def surviving(self, output: int) -> tuple[np.ndarray, float]:
+        """Returns the correlations (inputs,) that pass alone or in a cluster, and their threshold."""
+        passing, threshold = self.corrected_p[output] <= SIGNIFICANCE, self.threshold
+        if self.clusters:
+            clustered = np.append(False, self.clusters.corrected_p <= SIGNIFICANCE)[
+                self.clusters.labels[output]
+            ]
+            passing |= clustered
+            threshold = min(threshold, self.clusters.thresholds[output]) if clustered.any() else threshold
+        return np.where(passing, self.correlation[output], 0), float(threshold)
 
 
 class Reproducibility(NamedTuple):
@@ -74,55 +104,109 @@ def pattern(seen: Seen, labels: Labels, fitted: np.ndarray) -> np.ndarray:
     return seen.over_inputs(back_project(inverse / lengths[:, None], seen.x))
 
 
+class _Test(NamedTuple):
+    """The outputs that the same examples have, under each order of the labels."""
+
+    x: Columns  # of those examples
+    outputs: np.ndarray
+    sets: np.ndarray  # (orders × outputs, examples), each of length one; the true labels come first
+    groups: np.ndarray | None
+    rows: np.ndarray
+
+
 def input_significance(seen: Seen, plan: Plan, data: Dataset, settings: Settings) -> Significance:
-    """A gap is information, so where the inputs have some, being present is tested beside each input's value."""
+    """A gap is information, so where there are some, being present is tested beside each value."""
     orders = permuted_orders(plan.exchange, settings.permutations, settings.seed)
-    correlation, null = _correlations(seen.x, plan, orders)
-    correlation, by_presence = seen.over_inputs(correlation), np.zeros((1, 1), bool)
+    if data.layout.kind == "volume":
+        correlation, null, clusters = _with_clusters(seen, plan, orders, data.layout, settings.cluster_p)
+    else:
+        correlation, null = _correlations(seen.x, plan, orders)
+        correlation, clusters = seen.over_inputs(correlation), None
+    by_presence = np.broadcast_to(False, correlation.shape)
     if data.impute:
-        presence, its_null = _correlations(
-            transformed(data.x, lambda block, _: 1.0 * ~np.isnan(block)), plan, orders
-        )
+        present = transformed(data.x, lambda block, _: 1.0 * ~np.isnan(block))
+        presence, its_null = _correlations(present, plan, orders)
         by_presence = np.abs(presence) > np.abs(correlation)
         correlation, null = np.where(by_presence, presence, correlation), np.maximum(null, its_null)
     allowed = int(SIGNIFICANCE * len(orders) + 1e-9)
     threshold = float(np.sort(null)[-allowed]) if allowed else 1.0
-    corrected = p_values(np.abs(correlation), null)
-    return Significance(correlation, corrected, threshold, np.broadcast_to(by_presence, correlation.shape))
+    return Significance(correlation, p_values(np.abs(correlation), null), threshold, by_presence, clusters)
 
 
-def _correlations(x: Columns, plan: Plan, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the true correlations (outputs, columns), and the largest in each permutation (permutations,)."""
-    correlation, null = np.zeros((plan.labels.targets.shape[1], x.shape[1])), np.zeros(len(orders))
+def _tests(x: Columns, plan: Plan, orders: np.ndarray) -> Iterator[_Test]:
     for known, outputs in plan.labels.patterns:
         rows = np.flatnonzero(known)
         groups = None if plan.exchange.within is None else plan.exchange.within[rows]
         sets = plan.labels.filled[:, outputs][orders.T[rows]].reshape(len(rows), -1)
-        inputs = x if known.all() else some_rows(x, rows)
-        correlation[outputs], largest = _correlate(
-            inputs, _unit_columns(sets, groups).T, len(outputs), groups
+        yield _Test(
+            x if known.all() else some_rows(x, rows), outputs, _unit_columns(sets, groups).T, groups, rows
         )
-        null = np.maximum(null, largest.reshape(len(orders), -1).max(axis=1))
-    return correlation, null[1:] + _ROUNDING
 
 
-def _correlate(
-    x: Columns, sets: np.ndarray, first: int, groups: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the correlations of the `first` few sets of labels (sets, examples), and each set's largest."""
-    rounded = np.ascontiguousarray(sets, np.float32)
+def _correlations(x: Columns, plan: Plan, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the true correlations (outputs, columns), and each permutation's largest (permutations,)."""
+    correlation, null = np.zeros((plan.labels.targets.shape[1], x.shape[1])), np.zeros(len(orders) - 1)
+    for test in _tests(x, plan, orders):
+        correlation[test.outputs], largest, _ = _correlate(test)
+        null = np.maximum(null, largest)
+    return correlation, null
 
-    def one_block(columns: slice) -> tuple[np.ndarray, np.ndarray]:
-        block = _unit_columns(read_block(x, columns), groups)
-        single, largest = block.astype(np.float32), []
+
+def _with_clusters(
+    seen: Seen, plan: Plan, orders: np.ndarray, layout: Layout, p_value: float
+) -> tuple[np.ndarray, np.ndarray, Clusters]:
+    """`_correlations` over all the inputs, and from the same pass their clusters."""
+    count = plan.labels.targets.shape[1]
+    correlation, (thresholds, freedom) = np.zeros((count, seen.x.shape[1])), np.zeros((2, count))
+    null, null_sizes = np.zeros(len(orders) - 1), np.zeros(len(orders) - 1, int)
+    for test in _tests(seen.x, plan, orders):
+        freedom[test.outputs] = own = _freedom(test, plan.exchange)
+        thresholds[test.outputs] = threshold = correlation_threshold(p_value, own)
+        correlation[test.outputs], largest, passing = _correlate(test, threshold - _ROUNDING)
+        sizes = largest_clusters(passing, len(test.sets), seen.inputs, layout)
+        null, null_sizes = np.maximum(null, largest), np.maximum(null_sizes, _by_permutation(sizes, test))
+    correlation = seen.over_inputs(correlation)
+    return correlation, null, find_clusters(correlation, thresholds, freedom, null_sizes, layout)
+
+
+def _freedom(test: _Test, exchange: Exchange) -> float:
+    """Returns a correlation's degrees of freedom f. Under permutations its mean square is 1 / (f + 1).
+
+    Examples that move together count for less than their number, by as much as the permutations show.
+    """
+    examples = len(test.rows)
+    freedom = examples - (1 if test.groups is None else len(np.unique(test.groups))) - 1.0
+    if exchange.shifts or len(np.unique(exchange.blocks[test.rows])) < examples:
+        sample = _unit_columns(sampled_columns(test.x, 512), test.groups)
+        if mean_square := np.sum((test.sets @ sample) ** 2) / len(test.sets):
+            freedom = min(freedom, squares(sample).sum() / mean_square - 1)
+    return max(freedom, 1.0)
+
+
+def _correlate(test: _Test, threshold: float | None = None) -> tuple[np.ndarray, np.ndarray, list[Passing]]:
+    """Returns the true correlations, each permutation's largest, and all that pass any `threshold`."""
+    rounded = np.ascontiguousarray(test.sets, np.float32)
+
+    def one_block(columns: slice) -> tuple[np.ndarray, np.ndarray, Passing]:
+        block = _unit_columns(read_block(test.x, columns), test.groups)
+        single, largest, codes = block.astype(np.float32), [], []
         step = max(_IMAGES_AT_ONCE, 2 * len(block))
-        for start in range(0, len(sets), step):
+        for start in range(0, len(rounded), step):
             images = rounded[start : start + step] @ single
-            largest.append(np.abs(images, out=images).max(axis=1))
-        return sets[:first] @ block, np.concatenate(largest)
+            sizes = np.abs(images, out=images if threshold is None else None)
+            largest.append(sizes.max(axis=1))
+            if threshold is not None:
+                codes.append(passing_codes(images, sizes > threshold, start, len(rounded)))
+        true = test.sets[: len(test.outputs)] @ block
+        return true, np.concatenate(largest), Passing(columns, np.concatenate(codes or [np.empty(0, int)]))
 
-    true, largest = zip(*map_blocks(one_block, x), strict=True)
-    return np.hstack(true), np.max(largest, axis=0)
+    true, largest, passing = zip(*map_blocks(one_block, test.x), strict=True)
+    return np.hstack(true), _by_permutation(np.max(largest, axis=0), test) + _ROUNDING, list(passing)
+
+
+def _by_permutation(values: np.ndarray, test: _Test) -> np.ndarray:
+    """Returns the largest over the outputs, for each order of the labels but the true one."""
+    return values.reshape(-1, len(test.outputs))[1:].max(axis=1)
 
 
 def _unit_columns(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
