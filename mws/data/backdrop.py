@@ -11,6 +11,7 @@ class Anatomy(NamedTuple):
     name: str  # completes "drawn over ..."
     greys: np.ndarray  # (x, y, z) bytes
     affine: np.ndarray  # (4, 4) voxels to mm
+    personal: bool = False  # it may be one person's head
 
     @classmethod
     def of(cls, name: str, values: np.ndarray, affine: np.ndarray) -> "Anatomy":

@@ -123,15 +123,16 @@ class Volume:
     ) -> Slices:
         pictures, frames = [plane[:2] for plane in planes], [plane[2] for plane in planes]
         columns = 6 if len(planes) > 3 else 3
-        return Slices(
-            title, caption, pictures, float(np.divide(*self.window)), *shading.scale, frames, columns
-        )
+        return Slices(title, caption, pictures, self.aspect, *shading.scale, frames, columns)
 
     @functools.cached_property
     def window(self) -> np.ndarray:
         """The width and height in mm that every plane is drawn at, so that all have one scale."""
-        width, height = _MARGIN * np.diff(self.box, axis=0)[0][[PLANES[cut] for cut in self.cuts]].max(axis=0)
-        return np.array([max(width, 0.3 * height), max(height, width / 8)])  # a line of voxels gets room
+        return _MARGIN * np.diff(self.box, axis=0)[0][[PLANES[cut] for cut in self.cuts]].max(axis=0)
+
+    @property
+    def aspect(self) -> float:
+        return float(np.clip(np.divide(*self.window), 0.3, 8))  # a line of voxels is widened
 
     def _drawn(self, index: int) -> np.ndarray:
         return self.layout.positions(index) @ self.frame[:3, :3]
@@ -141,8 +142,8 @@ class Volume:
     ) -> tuple[str, np.ndarray, Frame]:
         point, middle, (across, up) = self._drawn(peak), self.box.mean(axis=0), PLANES[cut]
         finest = min(self.step / 2, affines.voxel_sizes(self.anatomy.affine).min())
-        pixel = max(finest if len(self.cuts) > 1 else 0, self.window.max() / _LONGEST_SIDE)
-        columns, rows = np.ceil(self.window / pixel).astype(int)
+        side = min(self.window.max() / finest, _LONGEST_SIDE) if len(self.cuts) > 1 else _LONGEST_SIDE
+        columns, rows = np.ceil(side * np.minimum([self.aspect, 1 / self.aspect], 1)).astype(int)
         to_mm = np.zeros((4, 3))  # from (row, column, 1)
         to_mm[:, 2] = *point, 1
         to_mm[across, 1:] = self.window[0] / columns, middle[across] - self.window[0] * (1 - 1 / columns) / 2

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _MOST_VALUES = 8_000_000  # at two bytes each; the first output's maps are always held
 _LARGEST_CODE = 32767  # a value is a 16-bit share of its map's largest, and one less than minus this is NaN
 _LONGEST_SIDE = 240  # of the anatomy, in voxels
-_SCALP = 0.05  # of the picture's size: the anatomy is cut off this far from the brain, so it shows no face
+_SCALP = 0.04  # of the picture's size: the anatomy is cut off this far from the brain, so it shows no face
 _CLUSTERS_LISTED = 30
 _SIGNED = {
     "pattern": "Activation pattern",
@@ -113,6 +113,7 @@ def _volume(volume: "Volume") -> dict[str, Any]:
         "frame": volume.frame[:3].tolist(),
         "box": volume.box.tolist(),
         "window": volume.window.tolist(),
+        "aspect": volume.aspect,
         "step": volume.step,
         "planes": [{"cut": cut, "sides": volume.sides(cut)} for cut in volume.cuts],
     }
@@ -123,7 +124,7 @@ def _without_face(volume: "Volume") -> Anatomy:
     from scipy import ndimage
 
     anatomy, backdrop = volume.anatomy, volume.layout.backdrop
-    if not backdrop.files:
+    if not anatomy.personal:
         return anatomy
     stride = -(-max(anatomy.greys.shape) // (2 * _LONGEST_SIDE))
     greys, affine = anatomy.greys[::stride, ::stride, ::stride], anatomy.affine * [stride, stride, stride, 1]

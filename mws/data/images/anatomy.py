@@ -70,7 +70,7 @@ def with_anatomy(layout: Layout, options: ReadOptions, notes: list[str]) -> Layo
         notes.append(
             f"The report and the viewer show {scan.name}. If it is one person's, share them as such."
         )
-        backdrop = backdrop._replace(anatomy=anatomy, files=tuple(files_of([scan])))
+        backdrop = backdrop._replace(anatomy=anatomy._replace(personal=True), files=tuple(files_of([scan])))
     named = options.space == "mni" and layout.space_code  # naming the space does not say which side is left
     return dataclasses.replace(layout, backdrop=backdrop, space_code=_MNI if named else layout.space_code)
 

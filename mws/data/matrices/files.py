@@ -28,11 +28,14 @@ class Stack(NamedTuple):
 def read_stack(given: Any, default_name: str, options: ReadOptions, notes: list[str]) -> Stack:
     """`given` is a path, a frame, or an array of one matrix or of several."""
     if not is_path(given):
-        named = is_frame(given) and all(isinstance(name, str) for name in given.columns)
         with decoding(default_name, "a matrix", "Give square arrays of numbers."):
             values = np.asarray(given)
-            values = values if values.dtype.kind in "biuf" else values.astype(float)
-        return Stack(default_name, _stacked(default_name, values), list(given.columns) if named else None)
+            matrices = _stacked(default_name, values if values.dtype.kind in "biuf" else values.astype(float))
+        if not (is_frame(given) and all(isinstance(name, str) for name in given.columns)):
+            return Stack(default_name, matrices)
+        return _named(
+            default_name, matrices, list(given.columns), list(map(str, getattr(given, "index", ())))
+        )
     path = Path(given).expanduser()
     if path.suffix.lower() in ARRAY_FILES:
         return _variable(path, options)
@@ -113,10 +116,15 @@ def _text(path: Path, options: ReadOptions, notes: list[str]) -> Stack:
     for row, column in np.argwhere(words[top:, left:]) + np.array([top, left], int):
         cell = quoted(rows[row].split("\t")[column])
         raise InputError(f"Line {grid.numbers[row]} of {path} holds {cell}. Write a plain number there.")
-    names, others = ([name.strip() for name in side] for side in (across[left:], down[top:]))
-    if top and left and names != others and sorted(names) == sorted(others):
-        matrices = matrices[:, match(names, others)]
-    return Stack(str(path), matrices, names if top else others if left else None)
+    names, others = ([name.strip() for name in side] for side in (across[left:] * top, down[top:] * left))
+    return _named(str(path), matrices, names, others)
+
+
+def _named(source: str, matrices: np.ndarray, across: list[str], down: list[str]) -> Stack:
+    """Puts the rows in the order of the columns, where both have the same names."""
+    if across != down and sorted(across) == sorted(down):
+        matrices = matrices[:, match(across, down)]
+    return Stack(source, matrices, across or down or None)
 
 
 def _could_name(values: np.ndarray, words: np.ndarray) -> bool:

@@ -169,7 +169,7 @@ async function startVolume() {
   let count = 0;
   volume.anatomy.values = await unpack(volume.anatomy.values, Uint8Array);
   volume.inputs.values = Int32Array.from(await unpack(volume.inputs.values, Uint8Array), (kept) => (kept ? count++ : -1));
-  const shape = volume.window.map((side) => Math.round((400 * side) / Math.max(...volume.window))).reverse();
+  const shape = [1 / volume.aspect, volume.aspect].map((share) => Math.round(400 * Math.min(share, 1)));
   for (const plane of volume.planes) {
     addView({ ...plane, shape, inputs: new Int32Array(shape[0] * shape[1]), greys: new Uint8Array(shape[0] * shape[1]) });
   }
