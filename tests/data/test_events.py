@@ -87,6 +87,16 @@ def test_participants_are_joined_by_the_runs_names(run, write, tmp_path):
     assert data.y.tolist() == np.repeat([10, 20, 30], 4).tolist()
 
 
+def test_a_run_never_takes_another_subject_s_events(run, tmp_path):
+    for name in ("sub-1/run-1", "sub-1/run-2", "sub-2/run-1"):
+        run(name, events=[[4, 10, name]])
+    runs = str(tmp_path / "*/*.nii.gz")
+    assert read(runs, events=tmp_path).y.tolist() == ["sub-1/run-1", "sub-1/run-2", "sub-2/run-1"]
+    (tmp_path / "sub-2/run-1_events.tsv").unlink()
+    with pytest.raises(InputError, match=r"sub-2/run-1_bold\.nii\.gz needs one file of events"):
+        read(runs, events=tmp_path)
+
+
 def test_other_names_pair_by_their_numbers(run, tmp_path):
     for number in (1, 2, 10):
         run(f"scan{number}", events=[[4, 10, f"kind{number}"]], events_name=f"timing_{number:02}.tsv")

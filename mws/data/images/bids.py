@@ -22,7 +22,7 @@ def entities(path: str | Path) -> set[tuple[str, str]]:
     return {(name, value.lstrip("0")) for name, dash, value in parts if dash}
 
 
-def subject_of(path: str) -> str | None:
+def subject_of(path: str | Path) -> str | None:
     """Returns the subject that a file's name gives, or else the nearest of its folders."""
     found = (_SUBJECT.search(part) for part in reversed(Path(path).absolute().parts))
     return next((match[0] for match in found if match), None)
@@ -33,11 +33,13 @@ def pair_events(runs: Sequence[str], events: Sequence[Path], notes: list[str]) -
     if len(runs) == len(events) == 1:
         return list(events)
     named = [(entities(path), path) for path in events]
-    if len(events) > 1 and len({frozenset(pairs) for pairs, _ in named}) == 1:
+    alike = len({frozenset(pairs) for pairs, _ in named}) == 1
+    if len(events) > 1 and (alike or not any(map(entities, runs))):
         return _pair_in_order(runs, events, notes)
     paired = []
     for run in runs:
-        fitting = sorted((len(pairs), path) for pairs, path in named if pairs <= entities(run))
+        own, subjects = entities(run), (None, subject_of(run))
+        fitting = sorted((len(pairs), path) for pairs, path in named if pairs <= own and subject_of(path) in subjects)
         best = [path for shared, path in fitting if shared == fitting[-1][0]]
         if len(best) != 1:
             found = f"both {best[0]} and {best[1]} fit" if best else f"none of {listing(events, 3)} fits"

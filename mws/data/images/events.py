@@ -72,8 +72,10 @@ def _event_files(scans: list[Scan], table: Table | None, folder: Path, job: Read
     given = str(job.options.events)
     if table is not None and (columns := positions(table, [given])):
         return listed_files(table, table.text(columns[0])[:, None], np.arange(len(table)), folder)
-    if (root := Path(given).expanduser()).is_dir() and any(root.rglob("*events.tsv")):
-        given = str(root / "**" / "*events.tsv")
+    for root in (Path(given).expanduser(), folder / given):
+        if root.is_dir() and any(root.rglob("*events.tsv")):
+            given = str(root.absolute() / "**" / "*events.tsv")
+            break
     return pair_events([scan.name for scan in scans], locate(given, folder, table), job.notes)
 
 
