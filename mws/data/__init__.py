@@ -3,8 +3,9 @@
 The names below load on first use, so that `mws --help` can import the options alone.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from mws._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from mws.data.arrays import from_arrays
@@ -14,17 +15,4 @@ if TYPE_CHECKING:
     from mws.data.reading import read
 
 __all__ = ["Dataset", "Layout", "align", "from_arrays", "read", "read_new"]
-_HOMES = {
-    "Dataset": "dataset",
-    "Layout": "layout",
-    "align": "new_examples",
-    "from_arrays": "arrays",
-    "read": "reading",
-    "read_new": "new_examples",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__, __dir__ = lazy_exports(__name__)

@@ -118,7 +118,7 @@ class Layout:
     def keeping(self, keep: np.ndarray) -> "Layout":
         """Returns the layout of the inputs where `keep`, shape (size,), is true."""
         kept = np.ones(self.size, bool) if self.kept is None else self.kept.copy()
-        kept[np.flatnonzero(kept)] = keep
+        kept[kept] = keep
         names, axis = (None if values is None else values[keep] for values in (self.names, self.axis))
         return dataclasses.replace(self, size=int(keep.sum()), names=names, axis=axis, kept=kept)
 

@@ -15,7 +15,7 @@ from mws.data.images.stacking import load_images
 from mws.data.layout import Layout
 from mws.data.matrix import settle_gaps
 from mws.data.messages import counted
-from mws.data.options import ReadOptions, read_options
+from mws.data.options import ReadOptions
 from mws.data.tables.matching import Lookup, exactly, find_inputs
 from mws.data.tables.paths import expand, is_image_path, is_path, real_paths
 from mws.errors import InputError
@@ -26,7 +26,7 @@ def read_new(paths: Any, layout: Layout, *, impute: bool = False, **options: Any
 
     With `impute`, empty cells and absent inputs are NaN. Labels are read only if the options name them.
     """
-    job = Reading(read_options(options | {"impute": impute}), layout, [])
+    job = Reading(ReadOptions(**options, impute=impute), layout, [])
     given = list(paths) if isinstance(paths, list | tuple) else [paths]
     sources = [one for many in given for one in (expand(many) if is_path(many) else [many])]
     if not sources:

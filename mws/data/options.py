@@ -103,11 +103,3 @@ class ReadOptions:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def read_options(given: dict[str, Any]) -> ReadOptions:
-    """Builds the options from a Python caller's keywords."""
-    known = [field.name for field in dataclasses.fields(ReadOptions)]
-    if unknown := sorted(set(given) - set(known)):
-        raise InputError(f"Unknown reading option {unknown[0]!r}. The options are {', '.join(known)}.")
-    return ReadOptions(**given)

@@ -32,21 +32,17 @@ def format_of(path: Path) -> str | None:
     with decoding(path, "a spectrum"), path.open("rb") as file:
         start = file.read(200)
         file.seek(max(0, path.stat().st_size - 2000))
-        end = file.read().replace(b"\0", b"").decode("latin-1").splitlines()[1:]
+        end = file.read().translate(None, b'\0"').decode("latin-1").splitlines()[1:]
     if start.startswith(b"\n\n\xfe\xfe"):
         return "OPUS"
     if path.suffix.lower() in (".jdx", ".dx", ".jcamp", ".jcm") or b"##JCAMP" in start.upper():
         return "JCAMP-DX"
     if path.suffix.lower() == ".spc":
         return "SPC"
-    rows = [line.split("\t") for line in map(str.strip, _cells(end)) if line.lstrip("+-")[:1].isdigit()]
+    lines = split_lines("", end, find_separator(end)).lines
+    rows = [line.split("\t") for line in map(str.strip, lines) if line.lstrip("+-")[:1].isdigit()]
     pairs = sum(len(row) == 2 for row in rows)
     return "text" if pairs > 3 and pairs >= len(rows) - 3 else None
-
-
-def _cells(lines: list[str]) -> list[str]:
-    lines = [line.replace('"', "") for line in lines]
-    return split_lines("", lines, find_separator(lines)).lines
 
 
 def read_spectra(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:

@@ -1,7 +1,6 @@
 """The named arrays of .npy, .npz and MATLAB files."""
 
 import math
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -33,16 +32,13 @@ def read_variables(path: Path, lone_name: str) -> dict[str, np.ndarray]:
 
 
 def _numpy(path: Path, lone_name: str) -> dict[str, np.ndarray]:
-    with path.open("rb") as file:
-        if file.read(2) == b"PK":
-            with zipfile.ZipFile(file) as archive:
-                limits.check_bytes(
-                    path, sum(part.file_size for part in archive.infolist()), limits.MAX_LOADED_BYTES
-                )
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as arrays:
-                return {name: np.asarray(arrays[name]) for name in arrays}
-    return {lone_name: np.lib.format.open_memmap(path, mode="r")}
+    if isinstance(loaded := np.load(path, mmap_mode="r", allow_pickle=False), np.ndarray):
+        return {lone_name: loaded}
+    with loaded:
+        limits.check_bytes(
+            path, sum(part.file_size for part in loaded.zip.infolist()), limits.MAX_LOADED_BYTES
+        )
+        return {name: np.asarray(loaded[name]) for name in loaded}
 
 
 def _matlab(path: Path) -> Iterator[tuple[str, np.ndarray]]:

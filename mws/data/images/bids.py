@@ -39,7 +39,9 @@ def pair_events(runs: Sequence[str], events: Sequence[Path], notes: list[str]) -
     paired = []
     for run in runs:
         own, subjects = entities(run), (None, subject_of(run))
-        fitting = sorted((len(pairs), path) for pairs, path in named if pairs <= own and subject_of(path) in subjects)
+        fitting = sorted(
+            (len(pairs), path) for pairs, path in named if pairs <= own and subject_of(path) in subjects
+        )
         best = [path for shared, path in fitting if shared == fitting[-1][0]]
         if len(best) != 1:
             found = f"both {best[0]} and {best[1]} fit" if best else f"none of {listing(events, 3)} fits"

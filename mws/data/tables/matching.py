@@ -47,7 +47,7 @@ def find_inputs(names: list[str] | int, source: str, job: Reading) -> Lookup:
         if count == model.size:
             return exactly(np.arange(count))
         if model.kept is not None and count == model.kept.size:  # with those that training left out
-            return exactly(np.flatnonzero(model.kept))
+            return exactly(model.indices)
         raise InputError(
             f"{source} has {counted(count, 'input')} for each example, but the model has {model.size:,}. "
             "Give the same inputs in the same order, with the examples as rows."
