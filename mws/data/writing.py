@@ -1,9 +1,9 @@
 """CSV output that is safe to open in a spreadsheet."""
 
+import contextlib
 import csv
-import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,22 @@ def as_text(text: str) -> str:
 
 def write_table(path: str | Path, columns: Mapping[str, Any]) -> None:
     """Writes equally long 1-D columns as UTF-8 CSV. Numbers read back exactly; NaN and None are empty."""
-    write_rows(path, list(columns), zip(*(np.asarray(one).tolist() for one in columns.values()), strict=True))
+    cells = [_cells(np.asarray(values)) for values in columns.values()]
+    with csv_rows(path) as write:
+        write(as_text(str(name)) for name in columns)
+        for row in zip(*cells, strict=True):
+            write(row)
 
 
-def write_rows(path: str | Path, header: Iterable[Any], rows: Iterable[Iterable[Any]]) -> None:
+@contextlib.contextmanager
+def csv_rows(path: str | Path) -> Iterator[Callable[[Iterable[Any]], object]]:
+    """Yields a function that writes one row. Its text must have been through `as_text`."""
     with Path(path).open("w", newline="", encoding="utf-8", errors="backslashreplace") as file:
-        csv.writer(file).writerows(
-            [as_text(cell) if isinstance(cell, str) else None if cell != cell else cell for cell in row]
-            for row in itertools.chain([map(str, header)], rows)
-        )
+        yield csv.writer(file).writerow
+
+
+def _cells(values: np.ndarray) -> list[Any]:
+    return [
+        as_text(value) if isinstance(value, str) else None if value != value else value
+        for value in values.tolist()
+    ]

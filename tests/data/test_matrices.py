@@ -130,7 +130,7 @@ def test_directed_matrices_keep_both_ways(stack, listed):
     stack[4, 3, 1] += 1
     data = read(table := listed(stack), matrices="file")
     np.testing.assert_allclose(data.x, stack[:, ~np.eye(5, dtype=bool)])
-    assert "'sub-4.txt' is one" in data.notes[0] and data.layout.titles[4] == "node 2 → node 1"
+    assert "such as 'sub-4.txt'" in data.notes[0] and data.layout.titles[4] == "node 2 → node 1"
     with pytest.raises(InputError, match=r"sub-4\.txt is not symmetric"):
         read_new(table, symmetric)
 

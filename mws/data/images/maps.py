@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from mws.data.images.surfaces import brain_axis
-from mws.data.writing import write_rows
+from mws.data.writing import as_text, csv_rows
 
 _NIFTI1_LONGEST_SIDE = 32767
 
@@ -29,23 +29,16 @@ def write_nifti(grids: np.ndarray, stem: Path, affine: np.ndarray, space_code: i
 
 
 def write_matrices(grids: np.ndarray, stem: Path, names: list[str], nodes: list[str]) -> Path:
-    several = len(grids) > 1
-    rows = (
-        [*[name] * several, node, *row]
-        for name, grid in zip(names, grids, strict=True)
-        for node, row in zip(nodes, _seven_digits(grid).tolist(), strict=True)
-    )
-    write_rows(path := Path(f"{stem}.csv"), [*["map"] * several, "node", *nodes], rows)
+    several, nodes = len(grids) > 1, list(map(as_text, nodes))
+    numbers = " ".join(["%.7g"] * len(nodes))  # a row at a time is several times faster than a cell
+    with csv_rows(path := Path(f"{stem}.csv")) as write:
+        write([*["map"] * several, "node", *nodes])
+        for name, grid in zip(names, grids, strict=True):
+            for node, row in zip(nodes, grid.tolist(), strict=True):
+                write(
+                    [*[as_text(name)] * several, node, *(numbers % tuple(row)).replace("nan", "").split(" ")]
+                )
     return path
-
-
-def _seven_digits(values: np.ndarray) -> np.ndarray:
-    """Rounds float32 to the digits that it holds, which are then all that Python prints."""
-    sizes = np.abs(values, dtype=float)
-    scale = 10.0 ** (
-        6 - np.floor(np.log10(sizes, out=np.zeros_like(sizes), where=np.isfinite(sizes) & (sizes > 0)))
-    )
-    return np.rint(values * scale) / scale
 
 
 def write_cifti(grids: np.ndarray, stem: Path, names: list[str], xml: str) -> Path:

@@ -117,8 +117,12 @@ def _layout(size: int, headers: list[str] | None, directed: list[str], count: in
     if not directed:
         kind = "are symmetric, so the inputs are the edges above the diagonal"
     else:
-        which = "" if len(directed) == count else f" ({quoted(directed[0])} is one)"
-        kind = f"include {len(directed):,} that are not symmetric{which}, so each way of an edge is an input"
+        which = (
+            "are not"
+            if len(directed) == count
+            else f"include some, such as {quoted(directed[0])}, that are not"
+        )
+        kind = f"{which} symmetric, so each way of an edge is an input"
     notes.append(f"The matrices of {counted(size, 'node')} {kind}. The diagonal is left out.")
     layout = Layout("matrix", size**2, shape=(size, size), nodes=np.array(nodes), directed=bool(directed))
     return dataclasses.replace(layout, headers=np.array(headers) if headers else None).keeping(kept.ravel())
