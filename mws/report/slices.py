@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from nibabel import affines, orientations
-from scipy import ndimage
 
 from mws.data.backdrop import Anatomy
 from mws.data.layout import Layout
@@ -149,15 +148,15 @@ class Volume:
         to_mm[across, 1:] = self.window[0] / columns, middle[across] - self.window[0] * (1 - 1 / columns) / 2
         to_mm[up, ::2] = -self.window[1] / rows, middle[up] + self.window[1] * (1 - 1 / rows) / 2
 
-        def sampled(grid: np.ndarray, affine: np.ndarray, order: int, outside: int) -> np.ndarray:
-            matrix = np.linalg.solve(affine, self.frame @ to_mm)[:3]
-            return ndimage.affine_transform(
-                grid, np.c_[matrix[:, :2], np.zeros(3)], matrix[:, 2], (rows, columns, 1),
-                order=order, mode="grid-constant", cval=outside,
-            )[..., 0]  # fmt: skip
+        def voxels(affine: np.ndarray) -> list[np.ndarray]:
+            """Along an upright grid's axis, a plane's voxels vary by row or by column, and not both."""
+            down, along = np.ogrid[:rows, :columns]
+            steps = np.linalg.solve(affine, self.frame @ to_mm)[:3].round(9)
+            return [np.atleast_2d(c + (a * down if a else 0) + (b * along if b else 0)) for a, b, c in steps]
 
-        greys = 0.85 * sampled(self.anatomy.greys, self.anatomy.affine, 1, 0)
-        picture = shading.paint(at_inputs(values, sampled(self.inputs, self.placement, 0, -1)), greys)
+        greys = 0.85 * _interpolated(self.anatomy.greys, voxels(self.anatomy.affine))
+        inputs = _at(self.inputs, [np.rint(part).astype(int) for part in voxels(self.placement)], -1)
+        picture = shading.paint(at_inputs(values, inputs), greys)
         cross = 50 + 100 * (point - middle)[[across, up]] * [1, -1] / self.window
         label = f"{'xyz'[cut]} = {self.millimetres(self.layout.positions(peak)[cut])}"
         return label, picture, Frame(self.sides(cut), (round(cross[0], 2), round(cross[1], 2)))
@@ -167,6 +166,24 @@ class Volume:
         corners = np.array(list(itertools.product(*_cell_box(filled).T)))
         places = affines.apply_affine(self.frame.T @ affine, corners)
         return np.array([places.min(axis=0), places.max(axis=0)])
+
+
+def _at(grid: np.ndarray, cells: list[np.ndarray], outside: int) -> np.ndarray:
+    inside = [np.clip(part, 0, side - 1) for part, side in zip(cells, grid.shape, strict=True)]
+    i, j, k = (part == own for part, own in zip(cells, inside, strict=True))
+    return np.where(i & j & k, grid[tuple(inside)], outside)
+
+
+def _interpolated(grid: np.ndarray, voxels: list[np.ndarray]) -> np.ndarray:
+    """Trilinear. Importing scipy.ndimage for this would take longer than drawing all the figures."""
+    ends = []
+    for part in voxels:
+        below = np.floor(part).astype(int)
+        ends.append([(below, 1 + below - part), (below + 1, part - below)][: 1 + (part > below).any()])
+    return sum(
+        (a * b * c * _at(grid, [i, j, k], 0) for (i, a), (j, b), (k, c) in itertools.product(*ends)),
+        np.zeros(1),
+    )
 
 
 def _cell_box(filled: np.ndarray) -> np.ndarray:

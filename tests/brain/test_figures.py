@@ -11,11 +11,13 @@ import pandas as pd
 import pytest
 from nibabel import gifti
 from nilearn import datasets
+from scipy import ndimage
 
 import mws
 from mws.data.layout import Layout
 from mws.report.figures import draw
 from mws.report.map_charts import MapCharts
+from mws.report.slices import _interpolated
 from mws.report.viewer import viewer_page
 
 TURNS = ["RAS", "LAS", "PIL", "oblique"]
@@ -121,6 +123,13 @@ def test_anatomy_lies_under_the_map_and_loses_its_face_in_the_viewer(result, ima
         head.shape
     )
     assert held[35, 30, 35] and not held[:, 60:].any()
+
+
+def test_interpolation_is_scipy_s():
+    rng = np.random.default_rng(0)
+    grid, voxels = rng.random((4, 5, 1)), rng.uniform(-1.5, 5, (3, 40, 40))
+    expected = ndimage.map_coordinates(grid, voxels, order=1, mode="grid-constant")
+    np.testing.assert_allclose(_interpolated(grid, list(voxels)), expected, atol=1e-12)
 
 
 def test_the_template_is_drawn_in_mni_space(result, images):
