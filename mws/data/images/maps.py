@@ -1,10 +1,11 @@
-"""Writes (maps, *grid) values as an image. Each writer adds its suffix to `stem`, and returns the path."""
+"""Writes (maps, *grid) values as a file. Each writer adds its suffix to `stem`, and returns the path."""
 
 from pathlib import Path
 
 import numpy as np
 
 from mws.data.images.surfaces import brain_axis
+from mws.data.writing import as_text, csv_rows
 
 _NIFTI1_LONGEST_SIDE = 32767
 
@@ -24,6 +25,19 @@ def write_nifti(grids: np.ndarray, stem: Path, affine: np.ndarray, space_code: i
     image.header.set_xyzt_units(unit)
     path = Path(f"{stem}.nii.gz")
     path.write_bytes(igzip.compress(image.to_bytes(), compresslevel=1, mtime=0))
+    return path
+
+
+def write_matrices(grids: np.ndarray, stem: Path, names: list[str], nodes: list[str]) -> Path:
+    several, nodes = len(grids) > 1, list(map(as_text, nodes))
+    numbers = " ".join(["%.7g"] * len(nodes))  # a row at a time is several times faster than a cell
+    with csv_rows(path := Path(f"{stem}.csv")) as write:
+        write([*["map"] * several, "node", *nodes])
+        for name, grid in zip(names, grids, strict=True):
+            for node, row in zip(nodes, grid.tolist(), strict=True):
+                write(
+                    [*[as_text(name)] * several, node, *(numbers % tuple(row)).replace("nan", "").split(" ")]
+                )
     return path
 
 
