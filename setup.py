@@ -50,9 +50,19 @@ setup(
     extras_require={
         "h5ad": ["anndata>=0.11"],
         "sklearn": ["scikit-learn>=1.6"],
-        "experiments": ["joblib", "pandas", "scikit-learn>=1.6"],
+        "experiments": [
+            "flax",
+            "huggingface_hub",
+            "joblib",
+            "pandas",
+            "safetensors",
+            "scikit-learn>=1.6",
+            "tokenizers",
+        ],
+        "docs": ["mkdocs>=1.6,<2", "mkdocs-material>=9.5", "mkdocstrings[python]>=0.26"],
         "test": [
             "anndata>=0.11",
+            "equinox",
             "flax",
             "openpyxl",
             "pandas",

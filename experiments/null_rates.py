@@ -20,7 +20,7 @@ from mws.data.phantom import PAPER_SHAPE, pet_phantom, write_phantom
 from mws.data.writing import write_table
 from mws.study.permutation import SIGNIFICANCE
 
-INPUTS, PERMUTATIONS = 100, 199
+INPUTS, PARTS, PERMUTATIONS = 100, 10, 199
 _CLASSES = (0, 2, 0, 3)  # in turn; 0 is regression
 _FRESH_EXAMPLES = 3000
 _UPPER_DECILE = 1.28  # of the normal distribution
@@ -102,11 +102,12 @@ def trial(name: str, index: int, effect: float, method: str = "linear") -> dict[
 
     x, y, subjects = study
     result = mws.evaluate(
-        x, y, **told(subjects), task=task, method=method, permutations=PERMUTATIONS, seed=index
+        x, y, **told(subjects), task=task, method=method, permutations=PERMUTATIONS, parts=PARTS, seed=index
     )
-    assert result.significance is not None
+    assert result.significance and result.part_scores and result.part_scores.corrected_p is not None
     row = {"design": name, "task": task, "p_value": result.p_value, "has_skill": result.has_skill}
     row |= {"least_corrected_p": result.significance.corrected_p.min(), "score": result.score}
+    row["least_part_p"] = result.part_scores.corrected_p.min()
     if effect:
         x, y, subjects = fresh
         predicted = result.model.predict(x, **told(subjects))
@@ -138,6 +139,7 @@ def rates(table: dict[str, np.ndarray]) -> dict[str, dict[str, float]]:
     events: dict[str, np.ndarray] = {
         "p_at_most_0.05": table["p_value"] <= SIGNIFICANCE,
         "any_significant_input": table["least_corrected_p"] <= SIGNIFICANCE,
+        "any_significant_part": table["least_part_p"] <= SIGNIFICANCE,
         **{
             name: table[name] for name in ("has_skill", "covered", "overstated", "inside_90") if name in table
         },

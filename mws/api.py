@@ -48,8 +48,8 @@ def fit(
     """Fits a model. The defaults need no tuning.
 
     Args:
-        x: examples × inputs, as an array or a frame; nibabel images; or a `Dataset` from `mws.read`, which
-            brings its own values for the arguments up to `impute`.
+        x: examples × inputs, as an array or a frame; matrices (examples, nodes, nodes); nibabel images; or a
+            `Dataset` from `mws.read`, which brings the arguments up to `impute`.
         y: (examples,) values or labels, or (examples, targets) values with NaN where one is unknown.
         groups: (examples,) subjects or batches, which stay whole in every split.
         confounds: a dict, frame or array of columns (examples,), whose effect is removed from the inputs.

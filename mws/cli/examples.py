@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from mws.data.dataset import Dataset
     from mws.model import Model
 
-_FIXED_BY_THE_MODEL = ("mask", "smooth", "left_right", "impute", "confounds")
+_FIXED_BY_THE_MODEL = (
+    *("mask", "smooth", "left_right", "impute", "confounds", "nodes", "lag", "global_scaling"),
+    *("anatomy", "space", "mesh"),
+)
 
 
 def define_reading(values: flags.FlagValues) -> None:

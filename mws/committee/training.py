@@ -38,7 +38,7 @@ class Fitted(NamedTuple):
             matrices as given, and predict standardised targets.
         views: (nets,) the index of each net's Gram matrix. The learned views follow those of `grams`.
         weights: (nets, outputs) of the blend. Each column sums to one.
-        errors: (nets, outputs) mean squared errors on the inner folds, over the targets' variance.
+        residuals: (nets, n, outputs) each net's standardised errors on the inner folds; zero for other rows.
         votes: (nets, outputs) the weight of each net in the uncertainty.
         target_mean: (outputs,).
         target_scale: (outputs,).
@@ -56,7 +56,7 @@ class Fitted(NamedTuple):
     nets: tuple[Net, ...]
     views: jax.Array
     weights: jax.Array
-    errors: jax.Array
+    residuals: jax.Array
     votes: jax.Array
     target_mean: jax.Array
     target_scale: jax.Array
@@ -194,7 +194,7 @@ def _fit_one(
         low, high = in_units(blended - radii), in_units(blended + radii)
     inner = jnp.where(mask[:, None] > 0, inner, jnp.nan)
     return Fitted(
-        *(answers, low, high, chances, inner, uncertainty, nets, views, weights, errors, votes),
+        *(answers, low, high, chances, inner, uncertainty, nets, views, weights, residuals, votes),
         *(mean, scale, calibrated, softmax, whitening),
     )
 

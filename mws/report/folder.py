@@ -12,11 +12,15 @@ from mws.errors import InputError
 from mws.outputs import check_destination, refuse_inputs
 
 RUN_ENTRIES = ("model.npz", "summary.json", "held_out.csv", "report.html", "maps")
+_SOME_RUNS = ("viewer.html", "clusters.csv", "edges.csv", "equation.csv", "signature.csv", "parts.csv")
 VALIDATION_ENTRIES = ("summary.json", "predictions.csv", "report.html")
 
 
 def check_folder(
-    folder: Path, overwrite: bool, inputs: Sequence[str] = (), entries: Sequence[str] = RUN_ENTRIES
+    folder: Path,
+    overwrite: bool,
+    inputs: Sequence[str] = (),
+    entries: Sequence[str] = RUN_ENTRIES + _SOME_RUNS,
 ) -> None:
     """Refuses, before any work, a folder that cannot be written, or where an input or a run would be lost."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())

@@ -197,5 +197,6 @@ def _require_units(units: np.ndarray, labels: Labels, data: Dataset, fewest: int
             )
         raise InputError(
             f"There {'is only one group' if groups == 1 else f'are only {groups} groups'}. {purpose} takes at "
-            f"least {fewest}. Add groups, or drop --groups for a score that holds within these groups only."
+            f"least {fewest}. Add groups. For a score that holds only within these, drop --groups, "
+            "or name a finer column with it."
         )

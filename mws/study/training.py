@@ -72,7 +72,7 @@ def train(
     """Fits a committee to each fold's training rows, all in one call."""
     lineup, parts = plan.lineup, []
     for rows, outputs in plan.labels.patterns:
-        prepared = [_prepare(fold, labels, rows, outputs, plan, seed, padding) for fold, labels in jobs]
+        prepared = [prepare(fold, labels, rows, outputs, plan, seed, padding) for fold, labels in jobs]
         stacked = jax.tree.map(
             lambda *leaves: leaves[0][None] if len(leaves) == 1 else np.stack(leaves),
             *(p[0] for p in prepared),
@@ -93,7 +93,7 @@ def _item(stacked: Any, index: int) -> Any:
     return jax.tree.map(lambda leaf: leaf[index], stacked)
 
 
-def _prepare(
+def prepare(
     fold: Fold, labels: Labels, rows: np.ndarray, outputs: np.ndarray, plan: Plan, seed: int, pad: Padding
 ) -> tuple[tuple[Any, ...], list[Metric]]:
     """Returns the arguments of `fit` for the outputs that the examples `rows` have, and the views' metrics."""

@@ -83,9 +83,10 @@ def test_no_cluster_and_regions(result, blob):
     whole = result("RAS")
     right = whole.data.layout.positions(slice(None))[:, 0] > 0
     parts = read_parts(1 + right, ["Left", "Right"], whole.data.layout)
-    table = pd.DataFrame(cluster_columns(dataclasses.replace(whole, parts=parts)))
+    whole = dataclasses.replace(whole, plan=dataclasses.replace(whole.plan, parts=parts))
+    table = pd.DataFrame(cluster_columns(whole))
     assert table.region.tolist() == np.where(table.x > 0, "Right", "Left").tolist()
-    strict = dataclasses.replace(whole, parts=parts, settings=Settings(permutations=19, cluster_p=1e-60))
+    strict = dataclasses.replace(whole, settings=Settings(permutations=19, cluster_p=1e-60))
     assert pd.DataFrame(cluster_columns(strict)).shape == (0, table.shape[1])
 
 

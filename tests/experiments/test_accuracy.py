@@ -10,10 +10,10 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import Ridge
 
 import mws
-from experiments import peers
-from experiments.accuracy_study import measures, tables, tasks
-from experiments.accuracy_study.cache import cached
-from experiments.families import FAMILIES, Study
+from experiments.accuracy import measures, peers, tables, tasks
+from experiments.accuracy.ablation import measure_ablation
+from experiments.accuracy.cache import cached
+from experiments.accuracy.families import FAMILIES, Study
 from mws import InputError
 
 
@@ -96,7 +96,7 @@ def test_the_ablation_starts_from_the_default_and_tells_the_members_apart():
     x = rng.normal(size=(32, 60))
     y = x[:, :3].sum(axis=1)
     task = tasks.Task("small", "regression", Study(x, y), [np.arange(32) < 4])
-    found = measures.measure_ablation(task)
+    found = measure_ablation(task)
     assert found["without member selective"]["error"] > 10 * found[measures.WHOLE]["error"]
     model = mws.fit(x[4:], y[4:])
     error = np.sqrt(np.mean((model.predict(x[:4]) - y[:4]) ** 2))

@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from experiments.benchmarks import timer
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.processes import run_python
+from experiments.benchmark import timer
+from experiments.benchmark.case import Case
+from experiments.benchmark.processes import run_python
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,10 @@ import functools
 
 import numpy as np
 import pytest
-from mws.study.fitted import Hidden, Pruning
 
 import mws
+from mws.committee.net import Net, Pruning
+from mws.core.network import Network
 from mws.data.arrays import from_arrays
 from mws.data.layout import Layout
 
@@ -29,15 +30,14 @@ LAYOUTS = {
 
 def _with_net(result, method):
     """Puts a known net in the model: compiling the recipes would take longer than all of these tests."""
-    gammas = np.random.default_rng(0).normal(size=(EXAMPLES, 3))
-    hidden = Hidden(gammas, np.zeros(3), np.array([[1.0], [0], [-2]]))
+    gammas = np.random.default_rng(0).normal(size=(3, EXAMPLES))
+    hidden = Network(gammas, np.zeros(3), np.array([[1.0, 0, -2]]), np.zeros(1))
     weights, errors = np.array([[1, 0, -0.01, 0], [0, 0, 0, 0], [0, 0, 3, 0]]), np.array([0.5, 0.3, 0.9])
     pruning = Pruning(np.array([19, 8, 3]), errors / 2, errors, 1, weights, np.ones(4))
-    committee = result.model.committee
-    member = committee.members[0]._replace(
-        kind=method, linear=None, hidden=hidden, pruning=pruning if method == "pruned" else None
-    )
-    model = dataclasses.replace(result.model, committee=committee._replace(members=(member,)))
+    net = Net(np.zeros(1), hidden=hidden, pruning=pruning if method == "pruned" else None)
+    ensemble = result.model.ensemble
+    voter = ensemble.voters[0]._replace(net=net)
+    model = dataclasses.replace(result.model, ensemble=ensemble._replace(voters=(voter,)))
     return dataclasses.replace(result, model=model, settings=mws.Settings(method, permutations=39))
 
 

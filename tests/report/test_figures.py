@@ -4,16 +4,16 @@ import matplotlib
 import numpy as np
 import pytest
 from matplotlib.text import Text
-from mws.report.sections import report_sections
 from sklearn.metrics import confusion_matrix
 
 from mws.report.axes import number_axis
 from mws.report.figures import draw
 from mws.report.map_charts import thinned
+from mws.report.run import page_of
 
 
 def panel(result, name):
-    return next(section.panels[name] for section in report_sections(result) if name in section.panels)
+    return next(section.panels[name] for section in page_of(result).sections if name in section.panels)
 
 
 def test_figures_show_the_result_and_leave_matplotlib_as_it_was(study):
@@ -37,14 +37,14 @@ def test_the_confusion_matrix_is_scikit_learns(study):
 
 def test_the_net_diagram_has_one_line_for_each_weight_that_is_left(study):
     result = study("pruned")
-    member = result.model.committee.members[0]
+    member = result.model.ensemble.voters[0].net
     weights = np.count_nonzero(member.pruning.hidden_weights) + np.count_nonzero(member.hidden.output_weights)
     lines = draw(panel(result, "network")).axes[0].collections[:-3]
     assert sum(len(each.get_segments()) for each in lines) == weights > 0
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")  # a machine may have no CJK font
-@pytest.mark.parametrize("name", ["pattern", "partition", "elevations", "residuals"])
+@pytest.mark.parametrize("name", ["pattern", "partition", "elevations"])
 def test_names_are_not_read_as_mathtext(study, name):
     result = study("hostile")
     chart = panel(result, name)

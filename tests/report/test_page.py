@@ -1,19 +1,18 @@
-import base64
-import io
 import subprocess
 import sys
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import mws
-from mws.report.model_charts import TERMS
-from mws.report.page import notebook_html, report_html
-from mws.settings import MEMBERS, VIEWS
+from mws.report.run import page_of
 
 ALWAYS = {"baselines", "pattern", "sensitivity", "peaks", "partition", "elevations", "committee", "methods"}
+
+
+def report_html(result):
+    return page_of(result).html()
 
 
 class Page(HTMLParser):
@@ -41,14 +40,14 @@ class Page(HTMLParser):
 @pytest.mark.parametrize(
     ("name", "present", "absent"),
     [
-        ("unnamed", "predictions null suspects residuals", "confusion pruning basis"),
+        ("unnamed", "predictions null suspects groups", "residuals confusion pruning basis"),
         ("spectrum", "mean eigen_images", "significant"),
-        ("volume", "significant residuals", "mean"),
+        ("volume", "significant", "mean"),
         ("slice", "significant", ""),
         ("plane", "significant", ""),
         ("surface", "eigen_images", "significant"),
         ("noise", "predictions", "null"),
-        ("two_classes", "confusion", "predictions pattern_2 mistakes"),
+        ("two_classes", "confusion roc calibration", "predictions pattern_2 mistakes"),
         ("many_classes", "confusion mistakes pattern_4", "pattern_5"),
         ("targets", "predictions_4 pattern_4", "predictions_5"),
         ("cleaned", "significant", ""),
@@ -62,7 +61,10 @@ def test_each_kind_of_study_gets_its_own_offline_page(study, name, present, abse
     page = Page(report_html(result))
     assert ALWAYS | set(present.split()) <= set(page.texts)
     assert not set(absent.split()) & set(page.texts)
-    assert list(page.texts)[1] == "verdict" and page.texts["verdict"][0] == result.verdict[0]
+    assert (
+        list(page.texts)[1 + bool(result.findings)] == "verdict"
+        and page.texts["verdict"][0] == result.verdict[0]
+    )
     assert all(link.startswith(("data:", "#")) for link in page.values("src") + page.values("href"))
     assert not any("nan" in value or "inf" in value for value in page.values("d") + page.values("style"))
 
@@ -75,16 +77,6 @@ def test_the_planted_input_and_the_outlier_are_named(study, name, planted):
     page = Page(report_html(study(name)))
     assert page.texts["peaks"][6] == planted  # voxel (1, 2, 5) is at FLIPPED @ (1, 2, 5, 1)
     assert page.texts["suspects"][4] == study(name).data.ids[4]
-
-
-def test_slices_are_turned_so_that_left_is_left_and_front_is_up(study):
-    page = Page(report_html(study("volume")))
-    assert page.values("alt", "significant")[-1].endswith("z = 20 mm")
-    source = base64.b64decode(page.values("src", "significant")[-1].split(",")[1])
-    picture = np.asarray(Image.open(io.BytesIO(source)), int)
-    # x runs 2, 4, ... 10 from the left, and y runs -11, -14, -17, -20 from the top.
-    assert picture.shape == (4, 5, 3)
-    assert np.argwhere(picture[..., 0] > picture[..., 2]).tolist() == [[2, 2]]
 
 
 def test_dots_lie_where_the_axis_says(study):
@@ -123,13 +115,9 @@ def test_users_text_stays_text(study):
 
 def test_the_notebook_view_keeps_its_styles_in_a_frame(study):
     result = study("hostile")
-    view = Page(notebook_html(result))
+    view = Page(result._repr_html_())
     assert view.tags == ["p", "strong", "iframe"]
     assert view.values("srcdoc") == [report_html(result)]
-
-
-def test_every_net_and_view_is_explained():
-    assert set(TERMS) == {*MEMBERS, *VIEWS, "selected"} - {"selective"}  # those nets are named by their view
 
 
 def test_the_page_does_without_matplotlib():

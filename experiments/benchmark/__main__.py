@@ -1,6 +1,6 @@
 """Times mws and its peers side by side, on the same cores.
 
-python -m experiments.benchmark --out DIR [--only GROUP ...] [--quick]
+python -m experiments.benchmark --out DIR [--only GROUP ...] [--quick] [--release CHECKOUT]
 
 Each group runs in a process of its own. The tables also hold the groups that earlier runs left in DIR.
 """
@@ -18,11 +18,24 @@ from pathlib import Path
 import joblib
 from absl import app, flags
 
-from experiments.benchmarks.timer import time_group
+from experiments.benchmark.release import RELEASE_VARIABLE
+from experiments.benchmark.timer import time_group
 from experiments.markdown import markdown_table
 from mws.data.writing import write_table
 
-GROUPS = ("commands", "products", "nets", "permutations", "reading", "training", "sweeps", "wide", "scale")
+GROUPS = (
+    "commands",
+    "products",
+    "nets",
+    "permutations",
+    "reading",
+    "training",
+    "sweeps",
+    "parts",
+    "wide",
+    "scale",
+    "release",
+)
 _COLUMNS = {
     "group": "Group",
     "job": "Job",
@@ -43,6 +56,9 @@ _KEY = (
 _OUT = flags.DEFINE_string("out", None, "Folder for the tables.", required=True)
 _ONLY = flags.DEFINE_multi_enum("only", [], GROUPS, "Groups to run. By default, all.")
 _QUICK = flags.DEFINE_bool("quick", False, "Shrink every size, to check that the cases run.")
+
+
+_RELEASE = flags.DEFINE_string("release", None, "A checkout of another version, for the group 'release'.")
 
 
 def describe_machine() -> str:
@@ -77,6 +93,8 @@ def main(arguments: Sequence[str]) -> int:
         raise app.UsageError(
             f"There is no group {unknown[0]!r}. Choose from {', '.join(GROUPS)}.", exitcode=2
         )
+    if _RELEASE.value:
+        os.environ[RELEASE_VARIABLE] = str(Path(_RELEASE.value).resolve())
     logs = {group: out / ("quick" if _QUICK.value else "groups") / f"{group}.jsonl" for group in GROUPS}
     for group in chosen:
         logs[group].parent.mkdir(parents=True, exist_ok=True)

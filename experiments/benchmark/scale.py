@@ -9,15 +9,15 @@ import nibabel
 import numpy as np
 
 import mws
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.processes import run_mws
-from experiments.benchmarks.studies import factor_rows
+from experiments.benchmark.case import Case
+from experiments.benchmark.processes import run_mws
+from experiments.benchmark.studies import factor_rows
 from mws.data.writing import write_table
 
 MOST_BYTES = 1.5e9
 
 
-def _write_array(folder: Path, examples: int, inputs: int) -> list[object]:
+def write_array(folder: Path, examples: int, inputs: int) -> list[object]:
     rows, y = factor_rows(examples, inputs)
     x = np.lib.format.open_memmap(folder / "x.npy", "w+", np.float32, (examples, inputs))
     for index, row in enumerate(rows):
@@ -36,11 +36,11 @@ def _write_images(folder: Path, examples: int, inputs: int) -> list[object]:
     return [folder / "scans.csv", "--images=file"]
 
 
-_WRITERS = {".npy": _write_array, "image files": _write_images}
+_WRITERS = {".npy": write_array, "image files": _write_images}
 
 
 def _members(run: Path) -> str:
-    tried = mws.load(run / "model.npz").committee.tried
+    tried = mws.load(run / "model.npz").ensemble.tried
     kinds = collections.Counter(name.partition(" on ")[0] for name in tried)
     return "members tried: " + ", ".join(f"{kind} ({count})" for kind, count in kinds.items())
 

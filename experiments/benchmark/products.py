@@ -8,8 +8,8 @@ from scipy.linalg.blas import dsyrk
 from sklearn.decomposition import PCA
 
 import mws
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.studies import factor_study, scan_shape
+from experiments.benchmark.case import Case
+from experiments.benchmark.studies import factor_study, scan_shape
 from mws.compute.products import gram
 
 

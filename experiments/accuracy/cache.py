@@ -6,8 +6,8 @@ from pathlib import Path
 
 import joblib
 
-from experiments.accuracy_study.measures import Measures
-from mws.storage import replacing
+from experiments.accuracy.measures import Measures
+from mws.outputs import replacing
 
 
 def cached(path: Path, inputs: object, measure: Callable[[], Measures]) -> Measures:

@@ -1,10 +1,13 @@
 """Data for the cases, drawn quickly at any size."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from mws.data.phantom import PAPER_SHAPE
+from mws.data.writing import write_table
 
 _FACTORS = 12
 
@@ -25,3 +28,12 @@ def factor_rows(examples: int, inputs: int) -> tuple[Iterator[np.ndarray], np.nd
 def factor_study(examples: int, inputs: int) -> tuple[np.ndarray, np.ndarray]:
     rows, y = factor_rows(examples, inputs)
     return np.fromiter(rows, np.dtype((np.float32, inputs)), examples), y
+
+
+def write_spectra(table: Path, examples: int, inputs: int) -> Path:
+    """Curves get the most views, so they are our slowest table. The target is the column y."""
+    x, y = factor_study(examples, inputs)
+    write_table(
+        table, {"y": y} | dict(zip(np.arange(inputs) * 2 + 900, gaussian_filter1d(x, 8).T, strict=True))
+    )
+    return table

@@ -10,8 +10,8 @@ import optax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.studies import scan_shape
+from experiments.benchmark.case import Case
+from experiments.benchmark.studies import scan_shape
 from experiments.pet.protocol import paper_split, prepare
 from mws.compute.products import gram
 from mws.core.network import init_network

@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 import mws
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.studies import factor_study
+from experiments.benchmark.case import Case
+from experiments.benchmark.studies import factor_study
 from mws.settings import METHODS
 
 _COMPILATION = "/jax/core/compile/backend_compile_duration"

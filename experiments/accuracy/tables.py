@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from experiments.accuracy_study.measures import WHOLE, Measures
-from experiments.accuracy_study.tasks import Task
+from experiments.accuracy.measures import WHOLE, Measures
+from experiments.accuracy.tasks import Task
 from experiments.markdown import markdown_table
 
 ERROR_FLOOR = 0.02  # below this share of the target's spread, models differ by the reference method's noise
@@ -52,6 +52,7 @@ def summarise(rows: Sequence[Row]) -> dict[str, float]:
     summary = {}
     if ratios := [row.ratio for row in _of_kind(rows, "regression") if row.peers]:
         summary["Regression: geometric mean ratio to the best peer"] = _geometric_mean(ratios)
+        summary["Regression: median ratio"] = float(np.median(ratios))
         summary["Regression: worst ratio"] = max(ratios)
     if labelled := _of_kind(rows, "classification"):
         summary["Mean label error"] = float(np.mean([row.ours["error"] for row in labelled]))
@@ -96,7 +97,7 @@ def _ablation_line(change: str, rows: Sequence[Row]) -> dict[str, Any]:
     rises = [changed["error"] - whole["error"] for changed, whole in pairs("classification")]
     return {
         "Committee": change,
-        "Sets changed": sum(change in row.ablation for row in rows),
+        "Sets that have it": sum(change in row.ablation for row in rows),
         "Regression error over the default's": _geometric_mean(ratios) if ratios else None,
         "At most": max(ratios, default=None),
         "Rise in label error": float(np.mean(rises)) if rises else None,

@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.studies import scan_shape
+from experiments.benchmark.case import Case
+from experiments.benchmark.studies import scan_shape
 from mws.compute.precision import host_precision
 from mws.core.gauss_newton import DualNet, Prior, gauss_newton
 from mws.core.least_squares import levenberg_marquardt

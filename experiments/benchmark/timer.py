@@ -11,8 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.processes import Finished, sampled_memory
+from experiments.benchmark.case import Case
+from experiments.benchmark.processes import Finished, sampled_memory
 
 _BYTES_IN_MB = 1e6
 _SETTLING_SECONDS = 0.3  # BLAS's threads spin for a while after a call, at the next side's expense
@@ -64,7 +64,7 @@ def time_case(case: Case, repeats: int) -> dict[str, Any]:
 
 def time_group(group: str, folder: Path, quick: bool, log: Path) -> None:
     """Appends a line of JSON to `log` as each case ends. A case that fails does not stop the others."""
-    for case in importlib.import_module(f"experiments.benchmarks.{group}").cases(folder, quick):
+    for case in importlib.import_module(f"experiments.benchmark.{group}").cases(folder, quick):
         try:
             row = time_case(case, 1 if quick else case.repeats)
         except Exception as error:

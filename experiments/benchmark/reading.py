@@ -5,8 +5,8 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.studies import scan_shape
+from experiments.benchmark.case import Case
+from experiments.benchmark.studies import scan_shape
 from mws.data import read
 
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from experiments.benchmarks.case import Case
+from experiments.benchmark.case import Case
 from experiments.bottlenecks import protocol, tasks, training
 from mws import sweep
 

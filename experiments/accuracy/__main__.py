@@ -12,16 +12,16 @@ from pathlib import Path
 from absl import app, flags, logging
 
 import mws
-from experiments import peers
-from experiments.accuracy_study import measures, tables
-from experiments.accuracy_study.cache import cached
-from experiments.accuracy_study.tasks import Task, stored_tasks, synthetic_tasks
+from experiments.accuracy import measures, peers, tables
+from experiments.accuracy.ablation import measure_ablation
+from experiments.accuracy.cache import cached
+from experiments.accuracy.tasks import Task, stored_tasks, synthetic_tasks
 from mws.data.writing import write_table
 
 _OUT = flags.DEFINE_string("out", None, "Folder for the tables and the figure.", required=True)
 _DATA = flags.DEFINE_string("data", None, "A folder of NAME.npz, with x, y, and optional groups and folds.")
 _ONLY = flags.DEFINE_multi_string("only", [], "A set or a synthetic family to run; repeatable.")
-_ABLATE = flags.DEFINE_bool("ablate", False, "Also leave out each member and view, and add the others.")
+_ABLATE = flags.DEFINE_bool("ablate", False, "Also leave out each member and view.")
 _PEERS = flags.DEFINE_bool("peers", True, "Run the scikit-learn models.")
 _SEED = flags.DEFINE_integer("seed", 1000, "The first seed of the synthetic families.", lower_bound=0)
 _DRAWS = flags.DEFINE_integer("draws", 2, "Studies drawn from each family.", lower_bound=1)
@@ -37,8 +37,8 @@ def main(_: Sequence[str]) -> None:
         raise app.UsageError(str(error), exitcode=2) from error
     (out / "rows").mkdir(parents=True, exist_ok=True)
     package = Path(mws.__file__).parent
-    learning = [file for part in ("core", "study", "bottleneck") for file in (package / part).rglob("*.py")]
-    our_code = [file.read_bytes() for file in (*sorted(learning), Path(measures.__file__))]
+    sources = [file for folder in (package, Path(__file__).parent) for file in sorted(folder.rglob("*.py"))]
+    our_code = [file.read_bytes() for file in sources]
     peer_code = Path(peers.__file__).read_bytes()
 
     def kept(
@@ -51,7 +51,7 @@ def main(_: Sequence[str]) -> None:
         theirs = kept(task, "peers", peer_code, measure_peers) if _PEERS.value else {}
         ours = kept(task, "mws", our_code, measures.measure_default)[measures.OURS]
         ablate = _ABLATE.value and task.kind in ("regression", "classification")
-        ablation = kept(task, "ablation", our_code, measures.measure_ablation) if ablate else {}
+        ablation = kept(task, "ablation", our_code, measure_ablation) if ablate else {}
         rows.append(tables.Row(task, ours, theirs, ablation))
         logging.info("%s: error %.3f", task.name, ours["error"])
 

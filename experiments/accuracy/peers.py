@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC, SVR
 from threadpoolctl import threadpool_limits
 
-from experiments.families import Study
+from experiments.accuracy.families import Study
 
 # From training inputs, their targets (train, outputs), new inputs and settings to (settings, new, outputs).
 Sweep = Callable[[np.ndarray, np.ndarray, np.ndarray, Sequence[Any]], np.ndarray]

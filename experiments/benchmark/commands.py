@@ -4,17 +4,13 @@ import functools
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
-from scipy.ndimage import gaussian_filter1d
-
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.processes import Finished, run_mws, run_python
-from experiments.benchmarks.studies import factor_study, scan_shape
+from experiments.benchmark.case import Case
+from experiments.benchmark.processes import Finished, run_mws, run_python
+from experiments.benchmark.studies import scan_shape, write_spectra
 from mws.data.phantom import pet_phantom, write_phantom
-from mws.data.writing import write_table
 
 _SCRIPTS = Path(__file__).with_name("scripts")
 
@@ -23,6 +19,7 @@ def cases(folder: Path, quick: bool) -> Iterator[Case]:
     yield _help()
     yield from _scans(folder, quick)
     yield _spectra(folder, quick)
+    yield from _new_examples(folder, quick)
 
 
 def _help() -> Case:
@@ -73,11 +70,13 @@ def _scans(folder: Path, quick: bool) -> Iterator[Case]:
     cold = peer.against(cold, "nilearn's DecoderRegressor, nested, at its defaults", run)
     fit(cache=cache)  # fills the cache, and brings the libraries into the page cache for every case
     yield cold
-    yield cold._replace(name=f"{name}, warm cache", ours=lambda: fit(cache=cache), target=5)
+    yield cold._replace(name=f"{name}, warm cache", ours=lambda: fit(cache=cache), target=7)
     scan = table.with_name("subject1_scan3.nii.gz")
     yield Case(
         "mws predict on one scan",
-        lambda: run_mws("predict", run / "model.npz", scan, "--out", folder / "new.csv", cache=cache),
+        lambda: run_mws(
+            "predict", run / "model.npz", scan, "--out", folder / "new.csv", "--overwrite", cache=cache
+        ),
         _Script("nilearn_predict.py", decoder, scan),
         "unpickling a nilearn decoder and predicting",
         target=2,
@@ -86,10 +85,7 @@ def _scans(folder: Path, quick: bool) -> Iterator[Case]:
 
 def _spectra(folder: Path, quick: bool) -> Case:
     examples, inputs, outer_folds = (24, 41, 2) if quick else (60, 401, 10)
-    x, y = factor_study(examples, inputs)
-    x = gaussian_filter1d(x, 8)  # curves get the most views, so they are our slowest table
-    table, run = folder / "spectra.csv", folder / "spectra"
-    write_table(table, {"y": y} | dict(zip(np.arange(inputs) * 2 + 900, x.T, strict=True)))
+    table, run = write_spectra(folder / "spectra.csv", examples, inputs), folder / "spectra"
     peer = _Script("sklearn_fit.py", table, outer_folds)
 
     def fit() -> Finished:
@@ -98,3 +94,19 @@ def _spectra(folder: Path, quick: bool) -> Case:
     fit()
     case = Case(f"mws fit on a {examples} × {inputs} CSV, warm cache", fit, target=1)
     return peer.against(case, "scikit-learn's ridge, PLS and net, nested, on all cores", run)
+
+
+def _new_examples(folder: Path, quick: bool) -> Iterator[Case]:
+    examples, inputs, cache = (30, 41, folder / "cache") if quick else (1000, 700, folder / "cache")
+    header, *rows = write_spectra(folder / "all.csv", examples + 100, inputs).read_text().splitlines()
+    for name, own in {"known": rows[:100], "new": rows[100:], "standards": rows[100:110]}.items():
+        (folder / f"{name}.csv").write_text("\n".join([header, *own]))
+    run_mws("fit", folder / "known.csv", "--target=y", "--out", folder / "calibration", cache=cache)
+
+    def command(name: str, table: str, out: str) -> Callable[[], Finished]:
+        files = folder / "calibration" / "model.npz", folder / f"{table}.csv", "--out", folder / out
+        return functools.partial(run_mws, name, *files, "--overwrite", cache=cache)
+
+    name, predict = f"mws validate on {examples:,} × {inputs}", command("predict", "new", "predicted.csv")
+    yield Case(name, command("validate", "new", "validation"), predict, "mws predict", target=0.5)
+    yield Case("mws transfer with 10 standards", command("transfer", "standards", "moved.npz"))

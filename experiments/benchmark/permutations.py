@@ -9,8 +9,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import PredefinedSplit, permutation_test_score
 
 import mws
-from experiments.benchmarks.case import Case
-from experiments.benchmarks.studies import factor_study, scan_shape
+from experiments.benchmark.case import Case
+from experiments.benchmark.studies import factor_study, scan_shape
 from mws.data.phantom import pet_phantom
 
 

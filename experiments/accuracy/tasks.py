@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from mws.study.folds import deal
 
-from experiments.families import FAMILIES, Study
+from experiments.accuracy.families import FAMILIES, Study
 from mws import InputError
+from mws.study.splits import random_folds
 
 _FOLDS = 5
 # The training rows of a published split, and the best published error in the target's units.
@@ -25,7 +25,9 @@ class Task(NamedTuple):
 
 def _task(name: str, study: Study, folds: np.ndarray | None = None) -> Task:
     if folds is None:
-        folds = deal(np.arange(len(study.y)) if study.groups is None else study.groups, _FOLDS, seed=0)
+        folds = random_folds(
+            np.arange(len(study.y)) if study.groups is None else study.groups, _FOLDS, seed=0
+        )
     tests = [repeat == fold for repeat in np.atleast_2d(folds) for fold in np.unique(repeat)]
     return Task(name, "classification" if study.y.dtype.kind == "U" else "regression", study, tests)
 
