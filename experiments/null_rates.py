@@ -105,7 +105,12 @@ def trial(name: str, index: int, effect: float, method: str = "linear") -> dict[
         x, y, **told(subjects), task=task, method=method, permutations=PERMUTATIONS, parts=PARTS, seed=index
     )
     assert result.significance and result.part_scores and result.part_scores.corrected_p is not None
-    row = {"design": name, "task": task, "p_value": result.p_value, "has_skill": result.has_skill}
+    row: dict[str, Any] = {
+        "design": name,
+        "task": task,
+        "p_value": result.p_value,
+        "has_skill": result.has_skill,
+    }
     row |= {"least_corrected_p": result.significance.corrected_p.min(), "score": result.score}
     row["least_part_p"] = result.part_scores.corrected_p.min()
     if effect:

@@ -184,10 +184,12 @@ def _study(given: dict[str, Any]) -> tuple[Dataset, Settings]:
         x = from_arrays(x, **about_data)
     elif about_data:
         raise InputError(
-            f"A Dataset is complete, so {next(iter(about_data))} has no place beside it. Give it to mws.read, or "
-            "pass data.x."
+            f"A Dataset is complete, so {next(iter(about_data))} has no place beside it. Give it to "
+            "mws.read, or pass data.x."
         )
     # The model keeps its examples, so later writes to the caller's arrays must not reach it.
-    held = {name: value.copy() for name, value in vars(x).items() if type(value) is np.ndarray}
+    held: dict[str, Any] = {
+        name: value.copy() for name, value in vars(x).items() if type(value) is np.ndarray
+    }
     confounds = {name: values.copy() for name, values in x.confounds.items()}
     return dataclasses.replace(x, **held, confounds=confounds), settings

@@ -63,7 +63,8 @@ class Model(Predictor):
     def update(self, x: Any, y: Any = None, *, groups: Any = None, confounds: Any = None) -> "Model":
         """Fits a new model to the stored examples and these, with the same settings.
 
-        If they are of a new kind, such as from another instrument, the intervals are widened to hold for them.
+        If they are of a new kind, such as from another instrument, the intervals are widened to hold for
+        them.
 
         Args:
             x: new examples, as for `predict`.
@@ -121,8 +122,8 @@ class Model(Predictor):
     ) -> "Model":
         """Moves the model to a new instrument, site or batch, from three standards or more.
 
-        It chooses among no correction, subtracting the mean difference of the inputs, a bias, and a slope with a
-        bias, by leaving out each standard in turn. Intervals and screening are calibrated again.
+        It chooses among no correction, subtracting the mean difference of the inputs, a bias, and a slope
+        with a bias, by leaving out each standard in turn. Intervals and screening are calibrated again.
 
         Args:
             x_new: the standards as the new instrument measured them, in any form that `predict` takes.
@@ -132,7 +133,8 @@ class Model(Predictor):
             confounds: a dict or a frame of columns (standards,), for a model that removes them.
 
         Returns:
-            A model for the new instrument. Its `correction` says what was done, and the error before and after.
+            A model for the new instrument. Its `correction` says what was done, and the error before and
+            after.
 
         Examples:
             >>> import numpy as np, mws

@@ -28,7 +28,7 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 def check_destination(path: Path, overwrite: bool = True) -> None:
-    """Refuses a folder, a pipe or a device, which a rename must never replace, and without `overwrite` any file."""
+    """Refuses a folder, pipe or device, which a rename must never replace, and a file unless `overwrite`."""
     if path.exists() and not path.is_file():
         raise InputError(f"Cannot write {path}: it exists and is not an ordinary file. Give a file's name.")
     if path.exists() and not overwrite:

@@ -64,4 +64,5 @@ class Result(Analysis):
 
 def result_of(data: Dataset, plan: Plan, settings: Settings, progress: bool = False) -> Result:
     fields = analyse(data, plan, settings, progress)
-    return Result(**fields | {"model": Model.of(fields["model"])})
+    fields["model"] = Model.of(fields["model"])
+    return Result(**fields)

@@ -101,7 +101,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
             or not 0 < float(value) < math.inf
         ):
             raise InputError(f"{flag} is {value!r}. Give a {'whole ' * whole}number above zero.")
-        return int(value) if whole else float(value)
+        return int(float(value)) if whole else float(value)
     if field.type is int:
         if not isinstance(value, numbers.Integral) or int(value) < 0:
             raise InputError(f"{flag} is {value!r}. Give a whole number, zero or more.")

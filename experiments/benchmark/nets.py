@@ -14,7 +14,6 @@ from threadpoolctl import threadpool_limits
 
 from experiments.benchmark.case import Case
 from experiments.benchmark.studies import scan_shape
-from mws.compute.precision import host_precision
 from mws.core.gauss_newton import DualNet, Prior, gauss_newton
 from mws.core.least_squares import levenberg_marquardt
 from mws.core.network import Network, forward, init_network
@@ -61,7 +60,7 @@ def _case(name: str, trainer: Trainer, objective: Objective, quick: bool) -> Cas
         )
 
     def ours(steps: int) -> float:
-        with host_precision():
+        with jax.enable_x64(True):
             return float(np.median(np.asarray(train(np.arange(nets), objective, steps))))
 
     def fit_peer(seed: int) -> MLPRegressor:
@@ -73,7 +72,7 @@ def _case(name: str, trainer: Trainer, objective: Objective, quick: bool) -> Cas
 
     def cost_of(net: MLPRegressor) -> float:
         (hidden, output), (hidden_bias, bias) = net.coefs_, net.intercepts_
-        with host_precision():
+        with jax.enable_x64(True):
             return float(objective.cost(Network(hidden.T, hidden_bias, output.T, bias)))
 
     def peer() -> list[MLPRegressor]:

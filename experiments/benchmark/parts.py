@@ -3,7 +3,7 @@
 import functools
 import statistics
 import timeit
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import nibabel
@@ -52,7 +52,7 @@ def cases(folder: Path, quick: bool) -> Iterator[Case]:
     )
 
 
-def _searchlight(data: mws.Dataset, fit: functools.partial[object], peer_spheres: int) -> Case:
+def _searchlight(data: mws.Dataset, fit: Callable[[], object], peer_spheres: int) -> Case:
     """Our side is the whole command. nilearn scores some spheres, spread over the brain, and is scaled up."""
     layout, centres = data.layout, np.zeros(data.layout.size)
     centres[np.linspace(0, layout.size - 1, peer_spheres).astype(int)] = 1

@@ -15,8 +15,8 @@ LEVEL = 0.9
 # The gain times the mean a² of the inner folds. Zero is not offered: the inner folds hold no shifted
 # examples, so they cannot see what it would cost.
 _STRENGTHS = (1.0, 2.0, 4.0)
-# Decays, views and the gain are all chosen by the inner residuals, which are therefore too small by about this
-# many degrees of freedom. It was set on simulated studies of 30 examples.
+# Decays, views and the gain are all chosen by the inner residuals, which are therefore too small by about
+# this many degrees of freedom. It was set on simulated studies of 30 examples.
 _CHOICES = 3.5
 _LEAST_VOTE = 0.02  # a member with less is not worth storing for its opinion alone
 
@@ -52,7 +52,7 @@ def disagreement(outputs: Array, blended: Array, opinions: Array) -> Array:
 
 
 def posterior_variance(whitening: Array, new: Products) -> Array:
-    """Returns ridge's variance (new, 1), where whitening @ whitening.T inverts the regularised Gram matrix."""
+    """Returns ridge's variance (new, 1). `whitening` is a root of the inverse regularised Gram matrix."""
     return (new.squared_norms - (matmul(new.cross, whitening) ** 2).sum(axis=1)).clip(min=0)[:, None]
 
 

@@ -35,7 +35,7 @@ class ViewInputs(NamedTuple):
 
 
 class InputWeights(NamedTuple):
-    """A view learned from the labels: for each fit, some columns and how much each counts in the Gram matrix."""
+    """A view learned from the labels: each fit's columns, and how much each counts in its Gram matrix."""
 
     columns: np.ndarray  # (fits, kept), ascending
     weights: np.ndarray  # (fits, kept)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from mws.core.arrays import Array, namespace
 
-# The offsets' prior, in units of the outputs. A wider one lets a weak model name the commonest class every time.
+# The offsets' prior, in units of the outputs. A wider one lets a weak model name the commonest class every
+# time.
 _OFFSET_SPREAD = 0.1
 _GAINS = (0.135, 150.0)  # a gain above zero keeps the order of the outputs, even where they show no skill
 _NEWTON_STEPS = 15

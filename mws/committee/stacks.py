@@ -1,6 +1,7 @@
 """Trains the members of a committee. Nets that share their code form a stack, which compiles once."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -55,7 +56,8 @@ def train_members(
 ) -> tuple[tuple[Net, ...], jax.Array, jax.Array, jax.Array]:
     """Trains the stacks in turn, each on the views that have done best so far.
 
-    Returns their nets, and each net's view, outputs and held-out outputs. `grams` ends with the learned views.
+    Returns their nets, and each net's view, outputs and held-out outputs. `grams` ends with the learned
+    views.
     """
     mask, targets = shared.mask, shared.targets
     centred, sizes = jax.vmap(normalised, (0, None))(grams, mask)
@@ -67,7 +69,8 @@ def train_members(
     starts = map_each(start, centred[:plain])
     view_errors = jnp.nan_to_num(jnp.sum(starts[1].residuals ** 2, axis=(1, 2)), nan=jnp.inf)
 
-    def train_one(member: Member, view: jax.Array, setting: Any, number: jax.Array) -> tuple[Any, ...]:
+    def train_one(member: Member, row: tuple[Any, ...]) -> tuple[Any, ...]:
+        view, setting, number = row
         problem = dataclasses.replace(shared, gram=centred[view], key=jax.random.fold_in(shared.key, number))
         if learned is not None and member.learn_view:
             refit_grams = learned[view - plain].astype(mask.dtype)
@@ -89,13 +92,12 @@ def train_members(
             lambda *values: _column(values, mask.dtype), *(slot.setting for slot in stack)
         )
         numbers = np.arange(len(stack), dtype=np.uint32)
-        results.append(
-            map_each(lambda row, member=member: train_one(member, *row), (views, settings, numbers))
-        )
+        results.append(map_each(functools.partial(train_one, member), (views, settings, numbers)))
         errors = jnp.sum(mask[None, :, None] * (results[-1][3] - targets[None]) ** 2, axis=(1, 2))
         view_errors = view_errors.at[views].min(jnp.nan_to_num(errors, nan=jnp.inf), mode="drop")
     nets, *columns = zip(*results, strict=True)
-    return nets, *(jnp.concatenate(column) for column in columns)
+    views, outputs, held_out = map(jnp.concatenate, columns)
+    return nets, views, outputs, held_out
 
 
 def _column(values: Sequence[Any], dtype: Any) -> np.ndarray:
@@ -131,7 +133,7 @@ def _on_given_gram(net: Net, gram: jax.Array, mask: jax.Array, size: jax.Array) 
     if (kernel := net.kernel) and kernel.projection is None:
         scaled = kernel._replace(coefficients=kernel.coefficients / size, sharpness=kernel.sharpness / size)
         net = net._replace(kernel=scaled._replace(anchors=gram.diagonal()))
-    elif kernel:
+    elif kernel and kernel.projection is not None:
         projection, shift = path(kernel.projection)
         net = net._replace(
             kernel=kernel._replace(projection=projection, anchors=kernel.anchors + shift[None])

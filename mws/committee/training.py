@@ -200,7 +200,7 @@ def _fit_one(
 
 
 def _ridge_variances(shared: Problem, gram: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Returns a whitening matrix for `gram` about the training mean, and variances (n, 1): left out, and not."""
+    """Returns a whitening matrix for `gram`, and each row's variance (n, 1) when left out and when not."""
     centred, size = normalised(gram, shared.mask)
     basis = shared.diagonalise(centred)
     decay = ridge.likeliest_decay(basis, shared.targets)

@@ -35,7 +35,7 @@ class ProgramCache:
     def run(
         self, name: str, compile_program: Callable[[], Any], call: Callable[[Any], Any]
     ) -> tuple[Any, Any]:
-        """Returns the program of that name, and `call` of it. One that is absent or fails is compiled and kept."""
+        """Returns the named program and `call` of it. One that is absent or fails is compiled and kept."""
         stable = re.sub(r" at 0x[0-9a-f]+", "", name)  # a function's address changes with each process
         path = self.folder / (hashlib.sha256((_environment() + stable).encode()).hexdigest() + _SUFFIX)
         with contextlib.suppress(Exception):  # a bad entry can surface from zlib, pickle or XLA

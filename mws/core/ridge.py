@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from mws.core.arrays import center_metric, center_rows, matmul, namespace
+from mws.core.arrays import Array, center_metric, center_rows, matmul, namespace
 from mws.core.batching import map_each, safe_under_vmap, solve_each
 from mws.core.eigen import eigenpairs
 
@@ -52,7 +52,7 @@ def _solve(factor: jax.Array, mask: jax.Array, targets: jax.Array) -> jax.Array:
     return center_rows(cho_solve((factor, True), center_rows(targets, mask)), mask)
 
 
-def diagonalise(metric: jax.Array, mask: jax.Array) -> Basis:
+def diagonalise(metric: Array, mask: Array) -> Basis:
     """Diagonalises a Gram matrix among the training rows. NumPy arrays are diagonalised by NumPy.
 
     Args:
@@ -74,7 +74,7 @@ def diagonalise(metric: jax.Array, mask: jax.Array) -> Basis:
     return Basis(values[::-1], center_rows(vectors[:, ::-1], mask), decays)
 
 
-def ridge_coefficients(basis: Basis, targets: jax.Array, decay: jax.Array) -> jax.Array:
+def ridge_coefficients(basis: Basis, targets: Array, decay: Array) -> Array:
     """Solves ridge regression.
 
     Args:
@@ -144,7 +144,7 @@ def negative_log_evidence(basis: Basis, targets: jax.Array, pooled: jax.Array | 
     return (dimensions.sum() * _log(misfit, pooled) + volume[:, None]) / 2
 
 
-def likeliest_decay(basis: Basis, targets: jax.Array) -> jax.Array:
+def likeliest_decay(basis: Basis, targets: Array) -> jax.Array:
     """Returns the one decay with the greatest evidence for all the targets (p, k)."""
     return basis.decays[negative_log_evidence(basis, targets, pooled=True)[:, 0].argmin()]
 
@@ -197,7 +197,8 @@ def held_out_ridge(grams: jax.Array, targets: jax.Array, folds: jax.Array, decay
             the one with the greatest evidence on its own training rows.
 
     Returns:
-        Predictions (parts, folds, rows, sets, outputs), each by a fit without its fold. The padding's are zero.
+        Predictions (parts, folds, rows, sets, outputs), each by a fit without its fold. The padding's are
+        zero.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -226,7 +227,7 @@ def _held_out(gram: jax.Array, targets: jax.Array, folds: jax.Array, decays: jax
         return values.at[folds].get(mode="fill", fill_value=0)
 
     def fit(decay: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Returns the residuals (folds, rows, columns), and minus twice each fold's log evidence (folds, sets)."""
+        """Returns the residuals (folds, rows, columns), and -2 × each fold's log evidence (folds, sets)."""
         # The constant vector is lifted and then taken out, which leaves the intercept free.
         factor = jnp.linalg.cholesky(gram + decay * identity + 1 / size, symmetrize_input=False)
         root = solve_triangular(factor, identity, lower=True)

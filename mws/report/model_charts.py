@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from mws.committee.member import Member
 from mws.committee.net import Net, Pruning
 from mws.data.messages import counted
 from mws.report.axes import bar_chart, beside, name_axis, number_axis
 from mws.report.chart import Axis, Boxes, Chart, Dots, Lines, Panels, Table
 from mws.report.colours import BLUE, GREEN, GREY, INK, ORANGE, RED
 from mws.study.analysis import Analysis
+from mws.views.view import View
 
 _MOST_MEMBERS, _MOST_SUSPECTS = 12, 20
 
@@ -76,7 +78,8 @@ def committee_panels(result: Analysis) -> Panels:
         caption += f" These are the {len(voters)} with most weight."
     pairs = [(voter.kind, ensemble.views[voter.view].name) for voter in voters]
     used = {name for pair in pairs for name in pair}
-    rows = [[each.name, each.description] for each in (*lineup.members, *lineup.views) if each.name in used]
+    records: list[Member | View] = [*lineup.members, *lineup.views]
+    rows = [[each.name, each.description] for each in records if each.name in used]
     shares = 100 * np.mean(weights, axis=1)
     panels: Panels = {
         "committee": bar_chart(

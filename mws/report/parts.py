@@ -75,7 +75,7 @@ def _signature(result: Analysis) -> Panels:
     if not (curve := result.scores_by_size):
         return {}
     places, (scores, low, high) = np.log(list(curve)), np.transpose(list(curve.values()))
-    whole, chosen = result.baselines["ridge"], [list(curve).index(len(np.ravel(result.model.kept_inputs)))]
+    whole, chosen = result.baselines["ridge"], [list(curve).index(len(signature_columns(result)["input"]))]
     low = np.maximum(low, min(-0.5, scores.min()))
     x = Axis("inputs", places[0] - 0.25, places[-1] + 0.25, [(np.log(size), f"{size:,}") for size in curve])
     marks: list[Lines | Dots] = [
@@ -85,8 +85,8 @@ def _signature(result: Analysis) -> Panels:
         Dots(places[chosen], scores[chosen], ORANGE, "this model", size=11),
     ]
     caption = (
-        "The inputs are chosen again inside each fold, and the full model is ridge regression on all of them. "
-        "Picking the best size from this curve would make its score too high."
+        "The inputs are chosen again inside each fold, and the full model is ridge regression on all of "
+        "them. Picking the best size from this curve would make its score too high."
     )
     y = number_axis(f"held-out {METRIC_NAMES[result.metric]}", low, high, whole)
     columns = signature_columns(result)
@@ -112,14 +112,20 @@ def _parts(result: Analysis, maps: MapCharts) -> Panels:
         return {}
     metric, names, p_values = METRIC_NAMES[result.metric], found.parts.names, found.corrected_p
     best = np.argsort([-estimate.value for estimate in found.alone], kind="stable")[:_MOST_SHOWN]
-    caption = f"The best {len(best)} of {len(names):,} parts, by ridge regression on the study's folds, with 95% intervals."
+    caption = (
+        f"The best {len(best)} of {len(names):,} parts, by ridge regression on the study's folds, with 95% "
+        "intervals."
+    )
     estimates = [("all inputs", *found.whole), *((names[part], *found.alone[part]) for part in best)]
     panels: Panels = {
         "parts": interval_chart("Parts by themselves", caption, f"held-out {metric}", estimates)
     }
 
     def spelled(estimate: Any) -> str:
-        return f"{signed(estimate.value, '.2f')} ({signed(estimate.low, '.2f')} to {signed(estimate.high, '.2f')})"
+        return (
+            f"{signed(estimate.value, '.2f')} ({signed(estimate.low, '.2f')} to "
+            f"{signed(estimate.high, '.2f')})"
+        )
 
     rows = [
         [
@@ -142,8 +148,9 @@ def _parts(result: Analysis, maps: MapCharts) -> Panels:
         "Loss without it",
     ]
     caption = (
-        f"The last two are paired differences of {metric}, with 95% intervals. A part can predict well and cost "
-        "nothing to lose, if others carry the same signal. The best was picked afterwards, so its lead is overstated."
+        f"The last two are paired differences of {metric}, with 95% intervals. A part can predict well and "
+        "cost nothing to lose, if others carry the same signal. The best was picked afterwards, so its "
+        "lead is overstated."
     )
     panels["part_table"] = Table("The best parts", caption, header, rows, wide=True)
     if "parts" in result.maps:
@@ -158,8 +165,9 @@ def _searchlight(result: Analysis, maps: MapCharts) -> Panels:
         return {}
     chance, metric = result.baselines["chance"], METRIC_NAMES[result.metric]
     caption = (
-        f"Held-out {metric} of ridge regression on the voxels within {result.settings.searchlight:g} mm of each, "
-        f"where it is above chance ({signed(chance, '.2f')}). The best is {signed(found.score.max(), '.2f')}."
+        f"Held-out {metric} of ridge regression on the voxels within {result.settings.searchlight:g} mm of "
+        f"each, where it is above chance ({signed(chance, '.2f')}). The best is "
+        f"{signed(found.score.max(), '.2f')}."
     )
     panels: Panels = {
         "searchlight": maps.map_panel("Spheres", caption, np.where(found.score > chance, found.score, np.nan))

@@ -42,9 +42,10 @@ def write_run(result: Analysis, folder: Path, overwrite: bool) -> None:
 def page_of(result: Analysis) -> Page:
     summary, maps = summarise(result), MapCharts(result)
     groups = f" in {summary['units']:,} groups" * result.plan.grouped
+    folds = f"{summary['folds']} held-out folds"
     return Page(
         title=f"Predicting {listed_targets(summary['targets'])} from {summary['inputs']:,} {maps.noun}s",
-        byline=f"{summary['examples']:,} examples{groups} · {result.task} · {summary['folds']} held-out folds",
+        byline=f"{summary['examples']:,} examples{groups} · {result.task} · {folds}",
         summary=summary,
         tiles=_tiles(result),
         sections=_sections(result, maps),

@@ -75,7 +75,7 @@ def _roc(scored: Scored, names: Sequence[str]) -> Chart:
     targets, marks = scored.labels.targets, [Lines([0, 1], [0, 1], PALE, dashed=True)]
     chances = scored.held_out.values[:, -len(names) :]
     present = np.flatnonzero(np.ptp(targets, axis=0))
-    for index, colour in zip(present, SERIES, strict=False):
+    for index, colour in zip(present.tolist(), SERIES, strict=False):
         area = scores.auc(targets[:, index], chances[:, index])
         curve = scores.roc_curve(targets[:, index] > 0, chances[:, index])
         marks.append(Lines(*curve, colour, f"{clipped(names[index])} ({area:.2f})", 2))
@@ -165,7 +165,10 @@ def _null(test: PermutationTest) -> Chart:
         Boxes(edges[:-1], edges[1:], 0, counts, GREY, "permuted labels"),
         Lines(test.observed, [0, top], ORANGE, "true labels", 2.5),
     ]
-    caption = f"The {METRIC_NAMES[test.statistic]} of {test.model} under {len(test.null):,} permutations {test.scheme}."
+    caption = (
+        f"The {METRIC_NAMES[test.statistic]} of {test.model} under {len(test.null):,} permutations "
+        f"{test.scheme}."
+    )
     caption += " The first bar includes all lower scores." * bool((null > test.null).any())
     y = number_axis("permutations", 0, top, margin=0, whole=True)
     label = beside(x, test.observed, 0.93 * top, f"p = {p_text(test.p_value)}")
@@ -177,8 +180,8 @@ def _metrics(scored: Scored, names: Sequence[str]) -> Table:
     if scored.labels.classes is None:
         header = header if len(names) == 1 else ["Measure", *map(clipped, names)]
         caption = (
-            "Bias is the mean of prediction less reference, and SEP the spread about it. The slope is that of the "
-            "references on the predictions. RPD is the references' spread over the SEP."
+            "Bias is the mean of prediction less reference, and SEP the spread about it. The slope is that "
+            "of the references on the predictions. RPD is the references' spread over the SEP."
         )
     else:
         metrics = {"accuracy": scored.score} | metrics

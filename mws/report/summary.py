@@ -83,7 +83,7 @@ def format_result(result: Analysis, said: Iterable[str] = ()) -> str:
 
 
 def _best_parts(result: Analysis) -> list[str]:
-    lines = []
+    lines: list[str] = []
     if found := result.part_scores:
         best = np.argsort([-estimate.value for estimate in found.alone], kind="stable")[:3]
         lines += found.parts.notes

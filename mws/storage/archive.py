@@ -1,4 +1,4 @@
-"""The model file's container: one .npz of plain arrays, with a JSON tree that says how they nest. No pickle."""
+"""The model file's container: an .npz of plain arrays, and a JSON tree of how they nest. No pickle."""
 
 import dataclasses
 import json

@@ -116,13 +116,9 @@ def load(path: str | os.PathLike[str]) -> Predictor:
 def _build(tree: dict[str, Any]) -> Predictor:
     layout, data = layout_from_arrays(tree["layout"]), None
     if training := tree["training"]:
-        data = Dataset(
-            x=training["x"],
-            layout=layout,
-            target_names=tree["target_names"],
-            **{key: training[key] for key in _TRAINING},
-            **{key: dict(training[key]) for key in _NAMED_COLUMNS},
-        )
+        fields: dict[str, Any] = {key: training[key] for key in _TRAINING}
+        fields |= {key: dict(training[key]) for key in _NAMED_COLUMNS}
+        data = Dataset(x=training["x"], layout=layout, target_names=tree["target_names"], **fields)
     return Predictor(
         ensemble=_COMMITTEE.restore(tree["committee"]),
         cleaning=_CLEANING.restore(tree["cleaning"]),

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from mws.compute.devices import computing_on, devices_for
@@ -154,7 +155,9 @@ class Analysis(Evaluation):
         name = self.model.ensemble.views[voter.view].name
         gram = self.fold.metric(next(view for view in self.plan.lineup.views if view.name == name)).gram
         with computing_on(devices_for(0)[0]):
-            basis = np.asarray(virtual_basis(voter.net.hidden.hidden_weights, gram).basis, float)
+            basis = np.asarray(
+                virtual_basis(voter.net.hidden.hidden_weights, jnp.asarray(gram)).basis, np.float64
+            )
         images = by_inputs(self.model, {voter.view: back_project(basis, self.model.rows_in(voter.view))})
         return Map(images, [f"basis {k + 1}" for k in range(len(basis))])
 

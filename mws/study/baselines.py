@@ -12,7 +12,7 @@ from mws.committee.splits import INNER_FOLDS, REFITS, refit_masks, rows_by_fold,
 from mws.compute.products import padded_size
 from mws.compute.programs import Program
 from mws.core import ridge
-from mws.core.arrays import matmul
+from mws.core.arrays import Array, matmul
 from mws.core.batching import map_each
 from mws.core.pls import pls_path
 from mws.study.fold import Metric
@@ -27,15 +27,15 @@ _JUDGES = 256  # held-out rows that choose the decay of each permutation: more w
 class Path(NamedTuple):
     """A model for each of its settings, such as decays."""
 
-    held_out: np.ndarray  # (settings, train, outputs), by the inner folds
-    test: np.ndarray  # (settings, test, outputs)
+    held_out: Array  # (settings, train, outputs), by the inner folds
+    test: Array  # (settings, test, outputs)
 
 
 class Permuted(NamedTuple):
     """Ridge, tuned anew for each set of labels."""
 
-    predictions: np.ndarray  # (test, sets, outputs)
-    contrasts: np.ndarray  # the same without the intercept, on a scale that all folds share
+    predictions: Array  # (test, sets, outputs)
+    contrasts: Array  # the same without the intercept, on a scale that all folds share
 
 
 def _ridge(
@@ -133,7 +133,7 @@ class Baselines:
         self.folds[mask] = random_folds(units[mask], INNER_FOLDS, seed)
 
     def ridge(self, labels: np.ndarray, classes: bool) -> tuple[np.ndarray, Permuted]:
-        """Returns predictions (test, outputs) of the first of the sets of labels (train, sets, outputs), and all."""
+        """Fits sets of labels (train, sets, outputs). Returns the first one's predictions, and everyone's."""
         _, centre, scale = standardised(labels[:, 0], 1.0 * self.mask, classes)
         labels, sets = (labels - centre) / scale, labels.shape[1]
         fold_rows = rows_by_fold(self.pad(self.folds, fill=-1), self.pad.largest_fold).astype(np.int32)
@@ -167,7 +167,7 @@ class Baselines:
     def _best(
         self, path: Path, targets: np.ndarray, centre: np.ndarray, scale: np.ndarray, classes: bool
     ) -> np.ndarray:
-        """Chooses each target's setting by its squared error. Classes share one, with the fewest wrong labels."""
+        """Chooses each target's setting by its squared error. Classes share the one with fewest errors."""
         held_out, targets = path.held_out[:, np.flatnonzero(self.mask)], targets[self.mask]
         errors = np.nan_to_num(np.sum((held_out - targets) ** 2, axis=1), nan=np.inf)
         best = errors.argmin(axis=0)

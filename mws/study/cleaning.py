@@ -72,12 +72,12 @@ def fit_removal(data: Dataset, train: np.ndarray, cleaning: Cleaning, kinds: dic
 
 
 def clean(cleaning: Cleaning, data: Dataset) -> Columns:
-    """Returns the study's own examples after all the steps, or `data.x` itself when there is nothing to do."""
+    """Returns the study's own examples after all the steps, or `data.x` itself if there are none."""
     return remove(cleaning, measure(cleaning, data.x), data.groups, data.confounds)
 
 
 def measure(cleaning: Cleaning, x: Columns) -> Columns:
-    """Returns the study's own examples as measured: with depth taken out and gaps filled, and nothing else."""
+    """Returns the study's own examples as measured: with only their depth taken out and gaps filled."""
     x = x if cleaning.thinned_to is None else depth.thinned(x, cleaning.thinned_to)
     if cleaning.shares:
         totals = depth.totals(x)

@@ -1,7 +1,7 @@
 """Decides how each confound is removed, and turns confounds into regressors. No JAX."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -59,7 +59,7 @@ def confound_kind(name: str, values: np.ndarray, similarities: Similarities) -> 
 
 def fit_regressors(confounds: dict[str, np.ndarray], kinds: dict[str, Kind]) -> Regressors:
     """Makes the regressors from the training examples' confounds."""
-    terms = []
+    terms: list[tuple[Any, ...]] = []
     for name, values in confounds.items():
         if kinds[name] == "linear":
             terms.append((name, "", values.mean(dtype=float), np.nan, 0.0))
@@ -105,7 +105,7 @@ def regressor_values(regressors: Regressors, confounds: dict[str, np.ndarray]) -
 
 
 def uncorrected(regressors: Regressors | None, confounds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Returns, by confound, which examples have a level that training lacked and that no trend stands in for."""
+    """Marks, by confound, the examples whose level training lacked, where no trend stands in for it."""
     found = {}
     for name, values in confounds.items() if regressors else ():
         assert regressors is not None

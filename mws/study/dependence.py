@@ -46,7 +46,7 @@ class Similarities:
         rest = self.standardised - explained @ (explained.T @ self.standardised)
         values, vectors = eigenpairs(rest @ rest.T, floor=1e-10)
         # A soft whitening, so that a few strong components do not hide what marks each subject.
-        rank = max(1, np.count_nonzero(values))
+        rank = max(1, int(np.count_nonzero(values)))
         kept = values / (values + values[min(len(values) // 8, rank // 2)] + np.finfo(float).tiny)
         # Taking out the labels' effect leaves examples with like labels a little unlike, which is put back.
         matrix = (vectors * kept) @ vectors.T + kept.sum() / (
@@ -56,7 +56,7 @@ class Similarities:
         return matrix / lengths / lengths[:, None]
 
     def within(self, sets: np.ndarray, scopes: np.ndarray, known: np.ndarray) -> Resemblance:
-        """Compares the fellows in each set with outsiders of the same scope. Rows of one `known` set do not count."""
+        """Compares rows in one set with others of the same scope, ignoring pairs in one `known` set."""
         sizes, shares, variances = np.bincount(sets), [], []
         several = np.flatnonzero(sizes > 1)
         ranks = codes_of(self.labels.filled[:, 0]) if self.labels.classes is None else None
@@ -101,7 +101,7 @@ def orthonormal(columns: np.ndarray) -> np.ndarray:
 
 
 def association(regressors: np.ndarray, targets: np.ndarray) -> tuple[float, float]:
-    """Returns the share of the targets' variance that the regressors explain, and a z for that being chance."""
+    """Returns the share of the targets' variance that the regressors explain, and its z against chance."""
     left, right = (orthonormal(each - each.mean(axis=0)) for each in (regressors, targets))
     if not (freedom := left.shape[1] * right.shape[1]):
         return 0.0, 0.0

@@ -19,7 +19,7 @@ _TRACKING_Z = 2.33  # p < 0.01
 
 
 def holds_counts(data: Dataset) -> bool:
-    """Whether the inputs are counts of reads. Images, spectra and genotypes are not: their totals are signal."""
+    """Whether the inputs count reads. Images, spectra and genotypes do not: their totals are signal."""
     inputs = data.x.shape[1]
     if data.layout.kind != "table" or inputs < _FEWEST_INPUTS:
         return False
@@ -49,8 +49,8 @@ def totals(x: Columns) -> np.ndarray:
     def checked(block: np.ndarray) -> np.ndarray:
         if (block < 0).any():
             raise InputError(
-                f"Depth is taken out of counts, but an input is {np.nanmin(block):g}. Give raw counts, or fit "
-                "with --depth=off."
+                f"Depth is taken out of counts, but an input is {np.nanmin(block):g}. Give raw counts, or "
+                "fit with --depth=off."
             )
         return np.nan_to_num(block)
 

@@ -20,7 +20,7 @@ class Equation(NamedTuple):
 
 
 def equation(model: Predictor, slopes: np.ndarray) -> Equation | None:
-    """`slopes` is the model's sensitivity. Returns None unless the model is linear in each example's own inputs."""
+    """`slopes` is the model's sensitivity. Returns None unless the model is linear in an example's inputs."""
     ensemble, cleaning = model.ensemble, model.cleaning
     for voter, _ in ensemble.blended:
         if (

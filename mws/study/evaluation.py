@@ -101,7 +101,7 @@ class CrossValidation:
     """The outer folds of one study."""
 
     def __init__(self, data: Dataset, plan: Plan, settings: Settings, folds: np.ndarray, whole: Fold) -> None:
-        """`whole` is the fold of all examples, which lends the Gram matrices that depend on no training set."""
+        """`whole` is the fold of all examples. It lends the Gram matrices that no training set changes."""
         self.data, self.plan, self.settings, self.folds, self.whole = data, plan, settings, folds, whole
         self.orders = permuted_orders(plan.exchange, settings.permutations, settings.seed)
         self.sizes = np.bincount(folds)
@@ -127,7 +127,7 @@ class CrossValidation:
         return np.array_split(np.arange(count), -(-count // each))
 
     def run(self, first: Sequence[Any] = (), progress: bool = False) -> tuple[Evaluation, list[Any]]:
-        """Tests every fold. The functions in `first` share the workers, and their results are returned too."""
+        """Tests every fold. The functions in `first` share the workers, and their results come back too."""
         tasks = [*first, *(lambda batch=batch: self._test(batch) for batch in self.batches(len(self.sizes)))]
         results = divide(lambda task: task(), tasks, self.devices, "Outer folds" if progress else None)
         positions = np.argsort(np.argsort(self.folds, kind="stable"))
@@ -157,7 +157,8 @@ class CrossValidation:
 
     def _test(self, batch: np.ndarray) -> list[tuple[_Tested, np.ndarray | None]]:
         made = [self.fold(index) for index in batch]
-        # The baselines come first, so that their programs compile while another thread compiles the committee.
+        # The baselines come first, so that their programs compile while another thread compiles the
+        # committee.
         baselines = [self._baselines(*each) for each in made]
         trained = self.train([(fold, self.plan.labels) for fold, _ in made])
         results = []
@@ -179,13 +180,14 @@ class CrossValidation:
         return results
 
     def _by_size(self, fold: Fold) -> dict[int, np.ndarray]:
-        """Returns the held-out outputs of the signatures of other sizes that the fold's training rows chose."""
+        """Returns the held-out outputs of the signatures of other sizes that this fold chose."""
         x, targets = (
             fold.metric(_BASELINE_VIEWS[0]).view.of(fold.transformed("raw")),
             self.plan.labels.targets[fold.train],
         )
         outputs = {}
-        for size, columns in fold.own.get(BY_SIZE, dict).items():
+        chosen: dict[int, np.ndarray] = fold.own.get(BY_SIZE, dict)
+        for size, columns in chosen.items():
             inputs = read_block(x, columns)
             inputs -= inputs[fold.train].mean(axis=0)
             weights = ridge_weights(inputs[fold.train], targets - targets.mean(axis=0))

@@ -33,7 +33,7 @@ def take_examples(data: Dataset, rows: np.ndarray) -> Dataset:
 def checked_labels(
     model: Predictor, x: Any, count: int, y: Any, groups: Any = None, confounds: Any = None
 ) -> Dataset:
-    """Returns the IDs and checked labels of `count` new examples `x`, with several targets in the model's order."""
+    """Returns the IDs and checked labels of `count` new examples, with targets in the model's order."""
     names: tuple[str, ...] = ()
     if isinstance(x, Dataset):
         y, names = (x.y, x.target_names) if y is None else (y, ())

@@ -32,7 +32,7 @@ def doubtful_references(scored: Scored) -> np.ndarray:
 
 
 def spoil_the_fit(scored: Scored, rows: np.ndarray) -> bool:
-    """Whether these examples hold nearly all of the squared error, and so must have misled the training too."""
+    """Whether these examples hold nearly all the squared error, and so must have misled training too."""
     if scored.labels.classes is not None:
         return False
     squared = np.nan_to_num(scored.held_out.values - scored.labels.targets) ** 2
@@ -50,9 +50,9 @@ def describe_references(
     score = scored.summary_of(others)["score"] if refitted is None else refitted
     noun = "reference value" if scored.labels.classes is None else "label"
     return [
-        f"{counted(len(rows), noun)} may be wrong, since the held-out prediction misses {them} by far more than "
-        f"the rest: {'example' if len(rows) == 1 else 'examples'} {listing(ids[rows], 10)}. Nothing was dropped. "
-        f"The score is {scored.score:z.3f} with {them}, and {score:z.3f} when {without}."
+        f"{counted(len(rows), noun)} may be wrong, since the held-out prediction misses {them} by far more "
+        f"than the rest: {'example' if len(rows) == 1 else 'examples'} {listing(ids[rows], 10)}. Nothing "
+        f"was dropped. The score is {scored.score:z.3f} with {them}, and {score:z.3f} when {without}."
     ]
 
 
@@ -62,12 +62,14 @@ def describe_uncorrected(uncorrected: dict[str, np.ndarray]) -> list[str]:
     for name, rows in uncorrected.items():
         if rows.all():
             sentences.append(
-                f"The confound {quoted(name)} could not be removed from any held-out example, since each of its "
-                "levels is held out whole. They were not corrected, so the score is that for new, uncorrected ones."
+                f"The confound {quoted(name)} could not be removed from any held-out example, since each of "
+                "its levels is held out whole. They were not corrected, so the score is that for new, "
+                "uncorrected ones."
             )
         elif rows.any():
             sentences.append(
-                f"The confound {quoted(name)} could not be removed from {counted(rows.sum(), 'held-out example')}, "
-                "whose level was not among that fold's training examples."
+                f"The confound {quoted(name)} could not be removed from "
+                f"{counted(rows.sum(), 'held-out example')}, whose level was not among that fold's training "
+                "examples."
             )
     return sentences

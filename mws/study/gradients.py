@@ -44,7 +44,8 @@ def sensitivity(model: Predictor) -> np.ndarray:
 
     The training examples may not fit in memory, so the chain rule's middle step is one pass over them.
     """
-    ensemble, by_view = model.ensemble, {}
+    ensemble = model.ensemble
+    by_view: dict[int, np.ndarray] = {}
     products = model.products(model.mean_example[None], {voter.view for voter, _ in ensemble.blended})
     with computing_on(devices_for(0)[0]), jax.enable_x64(True):
         for voter, weights in ensemble.blended:
@@ -69,7 +70,8 @@ def sensitivity(model: Predictor) -> np.ndarray:
 
 def by_inputs(model: Predictor, gradients: dict[int, np.ndarray]) -> np.ndarray:
     """Sums gradients (k, columns) by the columns of some views, as gradients by the inputs at their mean."""
-    example, by_transform = _varying_mean(model), {}
+    example = _varying_mean(model)
+    by_transform: dict[str, np.ndarray] = {}
     for index, own in gradients.items():
         view = model.ensemble.views[index]
         whole = spread(own * view.scale, view.columns, transform(view.transform, example).shape[1])
@@ -129,7 +131,8 @@ def as_jax(model: Predictor, groups: Any, confounds: Any) -> Callable[[Any], jax
 def _on_inputs(net: Net, rows: np.ndarray) -> tuple[Net, np.ndarray | None]:
     """Moves a net's weights from the examples to the inputs. Returns it with the rows that its kernel needs.
 
-    Coefficients of examples are large and cancel, so they are summed here in float64 and not later in float32.
+    Coefficients of examples are large and cancel, so they are summed here in float64 and not later in
+    float32.
     """
     net, kernel = mixed(net, rows.T), net.kernel
     if kernel and kernel.projection is not None:

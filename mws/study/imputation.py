@@ -70,7 +70,8 @@ def estimate_new(new: np.ndarray, known: Columns, targets: np.ndarray, errors: i
     """Estimates the NaN cells of `new` (new, inputs) from the complete training examples `known`.
 
     The inputs that matter to a model follow its `targets` (examples, outputs), and so are best estimated from
-    each other. So there is a second Gram matrix that favours them, and each missing input takes the better one.
+    each other. So there is a second Gram matrix that favours them, and each missing input takes the better
+    one.
     """
     gaps = np.isnan(new)
     if not (rows := np.flatnonzero(gaps.any(axis=1))).size:
@@ -107,7 +108,7 @@ def estimate_new(new: np.ndarray, known: Columns, targets: np.ndarray, errors: i
 
 
 def _best_decay(gram: np.ndarray, targets: np.ndarray, least: float) -> float:
-    """Returns the decay with which the Gram matrix predicts the targets best, each example left out in turn."""
+    """Returns the decay that predicts the targets best, with each example left out in turn."""
     values, vectors = eigenpairs(gram)
     vectors -= vectors.mean(axis=0)
     projected = vectors.T @ targets[:, :: -(-targets.shape[1] // _JUDGED_COLUMNS)]
@@ -119,7 +120,7 @@ def _best_decay(gram: np.ndarray, targets: np.ndarray, least: float) -> float:
 
 
 def estimate_training(x: np.ndarray, units: np.ndarray) -> Cells:
-    """Returns values for the training examples' own gaps, each from the other units; none if the mean is as good."""
+    """Estimates the training examples' own gaps, each from the other units, if that beats the mean."""
     usable = np.flatnonzero(np.isfinite(x).sum(axis=0) > 1)
     x, gaps = x[:, usable], np.isnan(x[:, usable])
     rows, places = np.nonzero(gaps)

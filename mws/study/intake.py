@@ -61,7 +61,7 @@ class Intake:
 
     @functools.cached_property
     def layouts(self) -> tuple[Layout, ...]:
-        """The forms in which new examples may come. A signature of counts needs their total, or all of them."""
+        """The forms that new examples may take. A signature of counts needs their total, or all of them."""
         if self.kept is None:
             return (self.layout,)
         short = self.layout.keeping(np.isin(np.arange(self.layout.size), self.kept))
@@ -145,8 +145,9 @@ class Intake:
         if shares.min() < fewest:
             row = shares.argmin()
             raise InputError(
-                f"Too few inputs remain to estimate the rest: new example {row + 1} has {present[row].sum():,} of "
-                f"{present.shape[1]:,}, and needs {fewest:.0%}. Check the inputs' names, or leave it out."
+                f"Too few inputs remain to estimate the rest: new example {row + 1} has "
+                f"{present[row].sum():,} of {present.shape[1]:,}, and needs {fewest:.0%}. Check the inputs' "
+                "names, or leave it out."
             )
 
 

@@ -119,7 +119,7 @@ def labels_like(y: np.ndarray, classes: np.ndarray | None, positive: str | None)
 
 
 def find_class(classes: np.ndarray, name: str, flag: str = "--positive") -> int:
-    """Returns the index of the class that a user named, as typed or in another letter case or number format."""
+    """Returns the index of the class that a user named, in any letter case or number format."""
     names = [str(label) for label in classes.tolist()]
     for spelling in (str, lambda text: text.strip().casefold().removesuffix(".0")):
         if spelling(name) in (spelled := [spelling(label) for label in names]):

@@ -11,8 +11,8 @@ from mws.settings import Settings
 from mws.views.traits import Traits
 from mws.views.view import VIEWS, View, resolve_views
 
-# Operations for one fit, counted and not timed, so that every machine fits the same model. Between these two the
-# budget grows with the square of the examples, since a larger study deserves a longer wait.
+# Operations for one fit, counted and not timed, so that every machine fits the same model. Between these two
+# the budget grows with the square of the examples, since a larger study deserves a longer wait.
 BUDGETS, _PER_SQUARED_EXAMPLE = (6e10, 6e11), 6e5
 _EIGH = 30  # an eigendecomposition takes as long as this many times examples³ operations of a product
 _READING = 400  # and reading and scaling one value as long as this many
@@ -27,7 +27,7 @@ class Lineup(NamedTuple):
 
     @property
     def is_linear(self) -> bool:
-        return all(each.is_linear for each in (*self.views, *self.members))
+        return all(view.is_linear for view in self.views) and all(member.is_linear for member in self.members)
 
     def views_read_by(self, member: Member) -> list[View]:
         """Returns the views from which a member with `learn_view` learns its own."""

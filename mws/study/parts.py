@@ -1,4 +1,4 @@
-"""Scores parts of the inputs by themselves, on the study's own folds: regions, gene sets, bands and spheres."""
+"""Scores regions, gene sets, bands and spheres by themselves, on the study's own folds."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -172,7 +172,7 @@ def searchlight(validation: CrossValidation, progress: bool) -> Searchlight:
 
 
 def _scores(labels: Labels, sets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """Returns R² or accuracy (parts, sets), of outputs (parts, examples, sets, outputs), which it overwrites."""
+    """Returns R² or accuracy (parts, sets). It overwrites `outputs` (parts, examples, sets, outputs)."""
     if labels.classes is None:
         outputs -= sets
         return 1 - np.mean(np.einsum("bnsk,bnsk->bsk", outputs, outputs) / sets.var(axis=0), axis=2) / len(

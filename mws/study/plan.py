@@ -75,7 +75,8 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
     depths = depth.totals(data.x) if shares else None
     tracked = None if depths is None else depth.tracks_labels(depths, labels)
     traits = find_traits(x, ordered=data.layout.kind == "table")
-    # Removing a confound or a depth leaves its trace in the shape of the noise, which a nonlinear net can read.
+    # Removing a confound or a depth leaves its trace in the shape of the noise, which a nonlinear net can
+    # read.
     linear_only = bool(data.confounds) or tracked is not None
     if len(labels.patterns) > 1 and (settings.keep or settings.parts is not None or settings.searchlight):
         raise InputError(
@@ -163,8 +164,8 @@ def _depth_findings(depths: np.ndarray | None, tracked: float | None, thinned_to
     if depths is None:
         return []
     sentence = (
-        f"The inputs were taken as counts, and each example was divided by its total (from {depths.min():,.0f} "
-        f"to {depths.max():,.0f}); --depth=off keeps the totals."
+        "The inputs were taken as counts, and each example was divided by its total (from "
+        f"{depths.min():,.0f} to {depths.max():,.0f}); --depth=off keeps the totals."
     )
     if tracked is None:
         return [sentence]
@@ -172,8 +173,8 @@ def _depth_findings(depths: np.ndarray | None, tracked: float | None, thinned_to
         "only linear nets were used" if thinned_to is None else "all examples were thinned to the least depth"
     )
     return [
-        f"Sequencing depth tracks the label, and explains {tracked:.0%} of its variance. {sentence} Other nets "
-        f"could still read the depth from the counts' noise, so {remedy}."
+        f"Sequencing depth tracks the label, and explains {tracked:.0%} of its variance. {sentence} Other "
+        f"nets could still read the depth from the counts' noise, so {remedy}."
     ]
 
 
@@ -192,11 +193,11 @@ def _require_units(units: np.ndarray, labels: Labels, data: Dataset, fewest: int
         groups = 0 if data.groups is None else len(np.unique(data.groups[rows]))
         if groups > count:
             raise InputError(
-                f"Exact copies of examples tie the {groups} groups into {count}, and a copy must not be tested "
-                "on its twin. Remove the copies."
+                f"Exact copies of examples tie the {groups} groups into {count}, and a copy must not be "
+                "tested on its twin. Remove the copies."
             )
         raise InputError(
-            f"There {'is only one group' if groups == 1 else f'are only {groups} groups'}. {purpose} takes at "
-            f"least {fewest}. Add groups. For a score that holds only within these, drop --groups, "
-            "or name a finer column with it."
+            f"There {'is only one group' if groups == 1 else f'are only {groups} groups'}. {purpose} takes "
+            f"at least {fewest}. Add groups. For a score that holds only within these, drop --groups, or "
+            "name a finer column with it."
         )

@@ -1,4 +1,4 @@
-"""Predictions beside their true labels. Cross-validation and an independent set are both scored from these."""
+"""Predictions beside their true labels, from which cross-validation and validation are both scored."""
 
 import dataclasses
 import functools
@@ -67,7 +67,7 @@ class Scored:
 
     @functools.cached_property
     def auc(self) -> scores.Estimate | None:
-        """For classes, the area under the ROC curve with its 95% interval. Several give each against the rest."""
+        """The AUC with its 95% interval, or None for values. With several classes, the mean of each's."""
         if self.labels.classes is None:
             return None
         return scores.auc_estimate(self.labels, self.held_out.values, self.units, self.widening)

@@ -41,7 +41,8 @@ class Correction(NamedTuple):
     Attributes:
         name: "none", "mean difference", "bias" or "slope and bias".
         standards: how many it was chosen on.
-        paired: whether they were measured on both instruments, and the errors are against the old one's answers.
+        paired: whether they were measured on both instruments, and the errors are against the old one's
+            answers.
         error_before: the root mean square error on the standards, with no correction.
         error_after: the same with it, each standard left out in turn.
         offset: (inputs,) by which the new instrument differs. Screening always allows for it.
@@ -92,7 +93,7 @@ class Predictor:
 
     @property
     def output_names(self) -> list[str]:
-        """Names the columns of `outputs` and the rows of a map: the targets, the classes, or the positive one."""
+        """Names the columns of `outputs` and a map's rows: the targets, the classes, or the positive one."""
         if self.classes is None:
             return list(self.target_names)
         return [str(label) for label in self.classes[-len(self.ensemble.target_mean) :]]
@@ -277,7 +278,8 @@ class Predictor:
     def held_examples(self, purpose: str = "do that") -> Dataset:
         if self.training is None:
             raise InputError(
-                f"This model holds weights alone, so it cannot {purpose}. Fit it again without --screen=false."
+                f"This model holds weights alone, so it cannot {purpose}. Fit it again without "
+                "--screen=false."
             )
         return self.training
 

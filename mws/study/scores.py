@@ -11,8 +11,8 @@ from mws.study.labels import Labels
 Metrics = dict[str, Any]  # numbers; with several targets, lists of one for each
 
 _CONFIDENCE = 0.95
-# Cross-validation understates the final model, which learns from more examples than any fold. With this much more
-# room above the score, intervals held on simulated studies of 4 to 80 groups.
+# Cross-validation understates the final model, which learns from more examples than any fold. With this much
+# more room above the score, intervals held on simulated studies of 4 to 80 groups.
 HEADROOM = 1.35
 _BATCH_VALUES = 1 << 21
 
@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
 
 
 def losses(labels: Labels, outputs: np.ndarray) -> np.ndarray:
-    """Returns each example's loss, whose mean is one less the score: a wrong label, or scaled squared error."""
+    """Returns each example's loss: a wrong label, or scaled squared error. The score is 1 less its mean."""
     if labels.classes is not None:
         return 1.0 * (class_scores(outputs).argmax(axis=1) != labels.codes)
     squared = np.where(labels.known, outputs - labels.targets, 0) ** 2
@@ -130,7 +130,7 @@ def confusion_matrix(labels: Labels, probabilities: np.ndarray) -> np.ndarray:
 
 
 def calibration_curve(labels: Labels, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns, for each fifth of the range that has any: the mean probability, how often it came true, and the count."""
+    """Returns the mean probability, how often it came true, and the count, in each fifth of the range."""
     stated = probabilities[:, -labels.targets.shape[1] :].ravel()
     bins = np.searchsorted([0.2, 0.4, 0.6, 0.8], stated)
     counts = np.bincount(bins)

@@ -1,4 +1,4 @@
-"""Decides whether new examples are like the training examples. NumPy only. docs/screening.md has the rules."""
+"""Decides whether new examples are like the training examples, by docs/screening.md. NumPy only."""
 
 from typing import NamedTuple
 
@@ -71,7 +71,7 @@ def _residuals(coefficients: np.ndarray, new: Columns, known: Columns) -> np.nda
 
 
 def residual_profile(residuals: np.ndarray) -> np.ndarray:
-    """Returns logarithms (examples, BANDS + 1): of the residual's size in each band, and of its steps' size."""
+    """Returns logarithms (examples, BANDS + 1) of the residual's size in each band, and of its steps'."""
     parts = [*np.array_split(residuals, BANDS, axis=1), np.diff(residuals, axis=1)]
     sizes = np.column_stack([np.einsum("ij,ij->i", part, part) for part in parts])
     return np.log(sizes + np.finfo(float).tiny) / 2
@@ -123,7 +123,7 @@ def screen(
         alarms["the prediction is above the range of the training targets"] = (outputs > high).any(axis=1)
     texts, raised = np.array(list(alarms)), np.column_stack(list(alarms.values()))
     reason = np.array(["; ".join(texts[row]) for row in raised], str)
-    return Screening(place.distance, place.leverage, place.elevation, p_value, ~raised.any(axis=1), reason)
+    return Screening(place.distance, place.leverage, place.elevation, p_value, reason == "", reason)
 
 
 def widened_for(calibration: Calibration, standards: Columns, known: Columns) -> Calibration:

@@ -19,7 +19,7 @@ _NOISY = 4.0  # times the noise of the median band
 
 
 def leave_units_out(fold: Fold, units: np.ndarray) -> tuple[np.ndarray, Position, np.ndarray]:
-    """Returns the inverse metric, each example's position among the other units, and its residual's coefficients.
+    """Returns the inverse metric, and each example's position and residual's coefficients among the others.
 
     Below full rank some example lies in the space of the others, so the distances then use a ridge.
     """
@@ -50,8 +50,10 @@ def calibrate(measured: Fold, units: np.ndarray, repairs: Cells | None, is_table
             own_inverse, _, coefficients = leave_units_out(quiet, units)
             profile = _profile(residual_profile(back_project(coefficients[kept], quiet.x)))
             profile = profile._replace(scale=scale, inverse_metric=own_inverse)
-    limits = (values[kept] for values in position)
-    return Calibration(inverse, _leading_axes(fold), codes_of(units[kept]), *limits, repairs, profile)
+    distance, elevation, leverage = (values[kept] for values in position)
+    return Calibration(
+        inverse, _leading_axes(fold), codes_of(units[kept]), distance, elevation, leverage, repairs, profile
+    )
 
 
 def _quieting(residuals: np.ndarray) -> np.ndarray | None:

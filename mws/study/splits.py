@@ -6,7 +6,7 @@ MOST_GROUPS_LEFT_OUT_SINGLY = 12
 
 
 def codes_of(*labels: np.ndarray) -> np.ndarray:
-    """Numbers from 0 the distinct values of one array (examples,), or the distinct combinations of several."""
+    """Numbers from 0 the distinct values of one array (examples,), or the combinations of several."""
     codes = np.zeros(len(labels[0]), int)
     for values in labels:
         own = np.unique(values, return_inverse=True, axis=0 if values.ndim > 1 else None)[1].ravel()

@@ -1,4 +1,4 @@
-"""Runs `mws.committee.fit` on folds: pads and stacks their Gram matrices, and keeps the nets that have a say."""
+"""Runs `mws.committee.fit` on folds: pads and stacks their Gram matrices, and keeps the nets in use."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -96,7 +96,7 @@ def _item(stacked: Any, index: int) -> Any:
 def prepare(
     fold: Fold, labels: Labels, rows: np.ndarray, outputs: np.ndarray, plan: Plan, seed: int, pad: Padding
 ) -> tuple[tuple[Any, ...], list[Metric]]:
-    """Returns the arguments of `fit` for the outputs that the examples `rows` have, and the views' metrics."""
+    """Returns the arguments of `fit` for some outputs and the `rows` that have them, and the metrics."""
     mask, targets, units = (
         1.0 * rows[fold.train],
         labels.filled[fold.train][:, outputs],
@@ -160,11 +160,12 @@ def _learn_view(
     return np.array([*grams[:-1], metric.gram]), metric
 
 
-def _assemble(fold: Fold, plan: Plan, parts: Sequence[tuple[Fitted, list[Metric]]]) -> Trained:
-    """Joins the committees of the outputs that different examples have, without the padding."""
+def _assemble(fold: Fold, plan: Plan, parts: Sequence[tuple[Any, list[Metric]]]) -> Trained:
+    """Joins the `Fitted` committees of the outputs that different examples have, without the padding."""
     count, every_output = len(fold.train), np.eye(plan.labels.targets.shape[1])
     members = trained_members(plan.lineup.members, len(plan.lineup.views))
-    voters, used, weights, votes, tried = [], {}, [], [], []
+    used: dict[int, tuple[int, Metric]] = {}
+    voters, weights, votes, tried = [], [], [], []
     for (fitted, metrics), (_, outputs) in zip(parts, plan.labels.patterns, strict=True):
         if not np.isfinite(fitted.weights).all():
             raise InputError("None of the chosen members applies to these data. Add linear to --members.")

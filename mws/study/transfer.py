@@ -33,7 +33,7 @@ _CLEAR_GAIN, _SLOPE_GAIN = 0.85, 0.5
 
 
 def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, confounds: Any) -> Predictor:
-    """Chooses the correction by leaving out each standard in turn, and recalibrates intervals and screening."""
+    """Chooses a correction by leaving out each standard, and recalibrates intervals and screening."""
     if x_old is None and y is None and getattr(x_new, "y", None) is None:
         raise InputError(
             "A transfer needs the standards as the old instrument measured them, or their reference values. "
@@ -78,7 +78,7 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
 def _choose(
     model: Predictor, new: NewExamples, wanted: np.ndarray, differences: np.ndarray | None
 ) -> tuple[str, dict[str, np.ndarray], Callable[[np.ndarray], Predictor]]:
-    """Returns the best correction's name, each one's left-out errors, and how to make it from some standards."""
+    """Returns the best correction's name, every one's left-out errors, and the best one's maker."""
     plain, others = model.answers(new).outputs, ~np.eye(len(wanted), dtype=bool)
 
     def shifted(rows: np.ndarray) -> Predictor:
@@ -108,7 +108,7 @@ def _choose(
         own = 0 if model.prediction_offset is None else model.prediction_offset  # `answers` takes that off
         with contextlib.suppress(InputError):  # a logarithmic view cannot take inputs that became negative
             outputs[_OFFSET] = model.answers(
-                new._replace(x=new.x + own - others @ differences / (len(others) - 1))
+                new._replace(x=new.x[:, :] + own - others @ differences / (len(others) - 1))
             ).outputs
             makers[_OFFSET] = shifted
     if model.classes is None and (~np.isnan(wanted)).sum(axis=0).min() >= FEWEST_STANDARDS:
@@ -162,15 +162,16 @@ def _pairing(x_new: Any, x_old: Any, count: int, old_count: int) -> np.ndarray:
     if not named or np.array_equal(new, old):  # type: ignore[arg-type]
         if count != old_count:
             raise InputError(
-                f"The standards are unmatched: {count} on the new instrument and {old_count} on the old, and no "
-                "IDs pair them. Give the same standards in the same order, or name them in both."
+                f"The standards are unmatched: {count} on the new instrument and {old_count} on the old, "
+                "and no IDs pair them. Give the same standards in the same order, or name them in both."
             )
         return np.arange(count)
     assert new is not None and old is not None
     matches = new[:, None] == old
     if (unmatched := new[matches.sum(axis=1) != 1]).size:
         raise InputError(
-            f"The standards {listing(unmatched)} are unmatched: each needs exactly one example of the same ID "
-            f"on the old instrument, which has {listing(old)}. Correct the IDs, or name their column with --id."
+            f"The standards {listing(unmatched)} are unmatched: each needs exactly one example of the same "
+            f"ID on the old instrument, which has {listing(old)}. Correct the IDs, or name their column "
+            "with --id."
         )
     return matches.argmax(axis=1)

@@ -1,8 +1,8 @@
 """Finds the examples that depend on each other: replicates, visits, batches and blocks of a time series.
 
-Near copies cannot be found from the inputs alone. So the study's IDs, columns and labels propose ways to group
-it, and the inputs test each. Grouping needlessly costs a little accuracy, while failing to group can give a
-perfect score on noise, so the tests lean toward grouping.
+Near copies cannot be found from the inputs alone. So the study's IDs, columns and labels propose ways to
+group it, and the inputs test each. Grouping needlessly costs a little accuracy, while failing to group can
+give a perfect score on noise, so the tests lean toward grouping.
 """
 
 import re
@@ -51,7 +51,7 @@ class Structure(NamedTuple):
 def find_structure(
     data: Dataset, labels: Labels, copies: np.ndarray, similarities: Similarities, infer: bool
 ) -> Structure:
-    """Given groups are the units. Otherwise the units join all the groupings that pass, while enough remain."""
+    """Given groups are the units. Otherwise all groupings that pass are joined, while enough units remain."""
     units = copies if data.groups is None else join_sets(copies, codes_of(data.groups))
     groupings = list(_groupings(data, labels)) if infer else []
     reasons: list[str] = []
@@ -63,8 +63,8 @@ def find_structure(
         findings.insert(
             0,
             f"Examples that {', or that '.join(reasons)} are not independent, so they were kept together in "
-            f"every split, as {units.max() + 1:,} groups of {sizes}. To decide this yourself, pass --groups or "
-            "--infer-groups=false.",
+            f"every split, as {units.max() + 1:,} groups of {sizes}. To decide this yourself, pass --groups "
+            "or --infer-groups=false.",
         )
     blocks, in_series = np.arange(len(units)), False
     if infer and (reasons or data.groups is not None) and not splits_none(labels.codes, units):
@@ -169,8 +169,8 @@ def _inside_units(
     ):
         return blocks, False
     findings.append(
-        "Within the groups, both the target and the inputs change slowly from row to row, as in a time series. "
-        "So the permutations shift each group's targets along it, and do not shuffle them."
+        "Within the groups, both the target and the inputs change slowly from row to row, as in a time "
+        "series. So the permutations shift each group's targets along it, and do not shuffle them."
     )
     return blocks, True
 
@@ -188,8 +188,8 @@ def _tracking_columns(groupings: list[Grouping], labels: Labels, units: np.ndarr
             share, z = association(np.eye(sets.max() + 1)[sets], labels.filled)
             if z > 3 and share > 0.15:
                 findings.append(
-                    f"The column {quoted(grouping.column)} tracks the target, and explains {share:.0%} of its "
-                    "variance. If it is a batch or a site, the model may have learned that: pass it as "
+                    f"The column {quoted(grouping.column)} tracks the target, and explains {share:.0%} of "
+                    "its variance. If it is a batch or a site, the model may have learned that: pass it as "
                     "--confounds or --groups."
                 )
     return findings

@@ -87,7 +87,7 @@ class Checked(Scored):
 
     @property
     def subsets(self) -> dict[str, dict[str, Any]]:
-        """The `examples`, `score` and metrics of "all", "accepted", "known_groups" and "new_groups", if any."""
+        """The `examples`, `score` and metrics of "all", "accepted", "known_groups" and "new_groups"."""
         masks = {"all": np.ones(len(self.known), bool)}
         if self.screening:
             masks["accepted"] = self.screening.accepted
@@ -180,7 +180,10 @@ def training_copies(new: Columns, known: Columns) -> np.ndarray:
 def _about_copies(model: Predictor, ids: np.ndarray) -> list[str]:
     if model.training is None:
         return ["This model holds weights alone, so copies of its training examples could not be looked for."]
-    sentence = f"{counted(len(ids), 'example')} with the inputs of a training example {'was' if len(ids) == 1 else 'were'} kept out of the score: {listing(ids, 20)}."
+    sentence = (
+        f"{counted(len(ids), 'example')} with the inputs of a training example "
+        f"{'was' if len(ids) == 1 else 'were'} kept out of the score: {listing(ids, 20)}."
+    )
     return [sentence] * bool(len(ids))
 
 
@@ -191,16 +194,17 @@ def _about_the_set(
     if known.any() and data.groups is not None:
         sentences.append(
             f"{counted(known.sum(), 'example')} belong to groups that the model was trained on "
-            f"({listing(np.unique(data.groups[known]))}). They are scored, and reported apart as known groups, "
-            "since they do not show how it does on new ones."
+            f"({listing(np.unique(data.groups[known]))}). They are scored, and reported apart as known "
+            "groups, since they do not show how it does on new ones."
         )
     if screening and (rejected := np.mean(~screening.accepted)) > 0.2:
         sentences.append(
-            f"Screening rejects {rejected:.0%} of these examples. If they come from another instrument or site, "
-            "mws transfer can move the model there."
+            f"Screening rejects {rejected:.0%} of these examples. If they come from another instrument or "
+            "site, mws transfer can move the model there."
         )
     if estimated.any():
         sentences.append(
-            f"{counted(estimated.sum(), 'missing value')} in {counted(np.count_nonzero(estimated), 'example')} had to be estimated."
+            f"{counted(estimated.sum(), 'missing value')} in "
+            f"{counted(np.count_nonzero(estimated), 'example')} had to be estimated."
         )
     return sentences

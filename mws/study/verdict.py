@@ -12,7 +12,7 @@ BASELINE_NAMES = {"chance": "chance", "ridge": "ridge", "pls": "PLS", "confounds
 
 
 def has_skill(scored: Scored, test: PermutationTest | None) -> bool:
-    """The model beats chance, by R² or by the AUC, and by the permutation test or the interval it is no luck."""
+    """The model beats chance, by R² or the AUC, and the permutation test or the interval rules out luck."""
     gain, chance = (scored.auc, 0.5) if scored.auc else (scored.gain_over_chance, 0)
     return gain.value > chance and (gain.low > chance or bool(test and test.p_value <= SIGNIFICANCE))
 
@@ -49,13 +49,13 @@ def score_sentences(scored: Scored, test: PermutationTest | None, whose: str = "
 def about_confounds(
     alone: float, metric: str, uncorrected: dict[str, np.ndarray], is_linear: bool
 ) -> list[str]:
-    """`alone` is the confounds' own score, and `uncorrected` marks the held-out examples that kept each one."""
+    """`alone` is the confounds' own score. `uncorrected` marks the held-out examples that kept each."""
     removal = "The confounds were removed from the inputs in each fold."
     if stayed := [name for name, rows in uncorrected.items() if rows.mean() > 0.5]:
         removal = f"The held-out examples were not corrected for {listing(stayed)}."
     warning = (
-        "The nonlinear model that was asked for can recover them, so its score may be theirs. The default model "
-        "stays linear where there are confounds."
+        "The nonlinear model that was asked for can recover them, so its score may be theirs. The default "
+        "model stays linear where there are confounds."
     )
     return [
         f"{removal} The confounds alone have an {METRIC_NAMES[metric]} of {alone:z.3f}.",
@@ -81,7 +81,7 @@ def _by_group(scored: Scored) -> list[str]:
 
 
 def value_sentences(metrics: Metrics) -> list[str]:
-    """Says whether the predictions of one target are biased or too flat, and how often their intervals held."""
+    """Says whether one target's predictions are biased or too flat, and how often their intervals held."""
     if not isinstance(metrics.get("bias_p"), float):
         return []
     return [

@@ -51,7 +51,7 @@ def describe_wild_cells(cells: Cells | None, data: Dataset) -> list[str]:
     ]
     more = f"; and {len(cells.rows) - len(named):,} more" * (len(cells.rows) > len(named))
     return [
-        f"{counted(len(cells.rows), 'value')} {'lies' if len(cells.rows) == 1 else 'lie'} very far from all others "
-        f"of the same input: {'; '.join(named)}{more}. Screening ignores such values, but the model uses them. "
-        "Correct them, or empty them and pass --impute."
+        f"{counted(len(cells.rows), 'value')} {'lies' if len(cells.rows) == 1 else 'lie'} very far from all "
+        f"others of the same input: {'; '.join(named)}{more}. Screening ignores such values, but the model "
+        "uses them. Correct them, or empty them and pass --impute."
     ]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 _COMPONENTS = 40
 
 
-def _train(problem: "Problem", _: None) -> Candidate:
+def _train(problem: "Problem", _setting: None) -> Candidate:
     import jax.numpy as jnp
 
     from mws.core.adaptive import SHARPNESS, fit_adaptive_net

@@ -1,7 +1,7 @@
 """A member for curves, which learns how much each stretch of the spectrum counts.
 
-The Gram matrix is the sum of the bands' own, K_b. This learns K = I + Σ exp(t_b) K_b by the evidence, with the
-overall scale profiled out, and a Gaussian prior on t under which neighbouring bands count alike.
+The Gram matrix is the sum of the bands' own, K_b. This learns K = I + Σ exp(t_b) K_b by the evidence, with
+the overall scale profiled out, and a Gaussian prior on t under which neighbouring bands count alike.
 """
 
 import numpy as np

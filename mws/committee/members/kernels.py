@@ -52,7 +52,7 @@ def _train_kernel(problem: "Problem", setting: KernelSetting) -> Candidate:
     )
 
 
-def _train_whitened(problem: "Problem", _: None) -> Candidate:
+def _train_whitened(problem: "Problem", _setting: None) -> Candidate:
     xp, mask = namespace(problem.gram), problem.mask
     values, projection, coordinates = problem.components(40)
     floor = values[min(_WHITENED_COMPONENTS, len(values) - 1)]

@@ -68,7 +68,7 @@ def _held_out_error(inputs: np.ndarray, targets: np.ndarray, seen: np.ndarray) -
 
 
 def ridge_weights(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Returns ridge's weights (inputs, outputs) for centred data, with the decay that the evidence favours."""
+    """Returns ridge's weights (inputs, outputs) for centred data, with the likeliest decay."""
     values, directions, along, decay = _tuned(inputs, targets, 0)
     return directions @ (along * (np.sqrt(values) / (values + decay))[:, None])
 
@@ -76,9 +76,10 @@ def ridge_weights(inputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 def _tuned(
     inputs: np.ndarray, targets: np.ndarray, least: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-    """Returns the eigenvalues (k,), eigen-images (inputs, k), the targets' coordinates (k, outputs), and a decay.
+    """Returns eigenvalues (k,), eigen-images (inputs, k), the targets along them (k, outputs), and a decay.
 
-    Whichever side of the data is smaller is diagonalised, since most sets here have fewer inputs than examples.
+    Whichever side of the data is smaller is diagonalised, since most sets here have fewer inputs than
+    examples.
     """
     examples, wide = len(inputs), inputs.shape[1] > len(inputs)
     values, vectors = eigenpairs(inputs @ inputs.T if wide else inputs.T @ inputs)

@@ -4,6 +4,8 @@ Relevance comes from the labels, so each inner refit learns its own. One pass ov
 for all the refits, and only the strongest are read again.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mws.committee.member import InputWeights, Member, ViewInputs
@@ -30,7 +32,7 @@ def covariances(view: ViewInputs) -> np.ndarray:
 
 
 def ridge_solution(gram: np.ndarray, targets: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """Returns the coefficients (p, outputs) of ridge regression on the rows in `mask`, tuned by the evidence."""
+    """Returns ridge's coefficients (p, outputs) on the rows in `mask`, with the likeliest decay."""
     from mws.core import ridge
 
     basis = ridge.diagonalise(gram / (np.trace(gram) / len(gram) or 1), mask)
@@ -54,7 +56,9 @@ def _by_ridge_weight(view: ViewInputs) -> InputWeights:
     return chosen
 
 
-def _sparse_member(name: str, description: str, learn: object, cost: float) -> Member:
+def _sparse_member(
+    name: str, description: str, learn: Callable[[ViewInputs], InputWeights], cost: float
+) -> Member:
     return Member(
         name,
         description,
@@ -62,14 +66,15 @@ def _sparse_member(name: str, description: str, learn: object, cost: float) -> M
         _LINEAR_AND_GAUSSIAN,
         linear_settings=(0.0,),
         cost=cost,
-        learn_view=learn,  # type: ignore[arg-type]
+        learn_view=learn,
         preferred_views=("arcsinh", "slope", "standardised", "raw"),
     )
 
 
 SELECTIVE = _sparse_member(
     "selective",
-    "Ridge regression, linear or Gaussian, with each input weighted steeply by its covariance with the target.",
+    "Ridge regression, linear or Gaussian, with each input weighted steeply by its covariance with the "
+    "target.",
     _by_covariance,
     cost=7,
 )
