@@ -59,7 +59,7 @@ setup(
             "scikit-learn>=1.6",
             "tokenizers",
         ],
-        "docs": ["mkdocs>=1.6,<2", "mkdocs-material>=9.5", "mkdocstrings[python]>=0.26"],
+        "docs": ["mkdocstrings-python>=2", "zensical>=0.1.6"],
         "test": [
             "anndata>=0.11",
             "equinox",

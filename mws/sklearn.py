@@ -62,7 +62,15 @@ class _Predictor(BaseEstimator):
         self.random_state = random_state
 
     def screen(self, X: Any, level: float = 0.05) -> Screening:
-        """Says whether each example is like the training examples, with false alarms at the rate `level`."""
+        """Says whether each example is like the training examples.
+
+        Args:
+            X: (new, inputs).
+            level: how often an ordinary example may be rejected.
+
+        Returns:
+            What `mws.Model.screen` gives.
+        """
         examples = _new_examples(self, X)
         return self.model_.screen(examples, level)
 
@@ -80,11 +88,20 @@ class _Predictor(BaseEstimator):
 class MWSRegressor(MultiOutputMixin, RegressorMixin, _Predictor):
     """`mws.fit` for one or several numeric targets. `model_` is the fitted `mws.Model`.
 
-    The parameters are those of `mws.Settings`, where `screening` is `screen` and `random_state` is `seed`.
+    The parameters are those of `mws.fit`, where `screening` is its `screen` and `random_state` its `seed`.
     """
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fits examples × inputs. `groups` stay whole in every split that tunes the model."""
+        """Fits the model.
+
+        Args:
+            X: (examples, inputs).
+            y: (examples,) or (examples, targets).
+            groups: (examples,), kept whole in every split that tunes the model. By default, inferred.
+
+        Returns:
+            The estimator.
+        """
         x, y = validate_data(
             self, X, y, dtype=_FLOATS, ensure_min_samples=FEWEST_EXAMPLES, multi_output=True, y_numeric=True
         )
@@ -92,12 +109,27 @@ class MWSRegressor(MultiOutputMixin, RegressorMixin, _Predictor):
         return self._fit(x, y, groups, "regression")
 
     def predict(self, X: Any) -> np.ndarray:
-        """Returns values (new,) or (new, targets), as `y` was."""
+        """Predicts the targets.
+
+        Args:
+            X: (new, inputs).
+
+        Returns:
+            (new,) or (new, targets), as `y` was.
+        """
         examples = _new_examples(self, X)
         return self.model_.predict(examples).reshape(-1, *self._target_shape)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the low and high ends of intervals that hold the target at the rate `level`."""
+        """Gives each example an interval.
+
+        Args:
+            X: (new, inputs).
+            level: how often the intervals should hold the target.
+
+        Returns:
+            The low and the high ends, each shaped like the predictions.
+        """
         examples = _new_examples(self, X)
         low, high = self.model_.predict_interval(examples, level)
         return low.reshape(-1, *self._target_shape), high.reshape(-1, *self._target_shape)
@@ -107,19 +139,42 @@ class MWSClassifier(ClassifierMixin, _Predictor):
     """`mws.fit` for two or more classes. Parameters and `model_` are as for `MWSRegressor`."""
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Fits examples × inputs. `groups` stay whole in every split that tunes the model."""
+        """Fits the model.
+
+        Args:
+            X: (examples, inputs).
+            y: (examples,) labels.
+            groups: (examples,), kept whole in every split that tunes the model. By default, inferred.
+
+        Returns:
+            The estimator.
+        """
         x, y = validate_data(self, X, y, dtype=_FLOATS, ensure_min_samples=FEWEST_EXAMPLES)
         check_classification_targets(y)
         self.classes_ = np.unique(y)
         return self._fit(x, y, groups, "classification")
 
     def predict(self, X: Any) -> np.ndarray:
-        """Returns the most probable labels (new,)."""
+        """Names the likeliest classes.
+
+        Args:
+            X: (new, inputs).
+
+        Returns:
+            Labels (new,).
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Returns calibrated probabilities (new, classes), in the order of `classes_`."""
+        """Gives calibrated probabilities.
+
+        Args:
+            X: (new, inputs).
+
+        Returns:
+            (new, classes), in the order of `classes_`.
+        """
         examples = _new_examples(self, X)
         return self.model_.predict_proba(examples)
 
@@ -135,6 +190,15 @@ class SignalSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         self.center = center
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Finds the space.
+
+        Args:
+            X: (examples, inputs).
+            y: ignored.
+
+        Returns:
+            The estimator.
+        """
         count = self.n_components
         if count is not None and not (isinstance(count, numbers.Integral) and count > 0):
             raise InputError(f"n_components is {count!r}. Give a whole number above zero, or None for all.")
@@ -144,16 +208,38 @@ class SignalSpace(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        """Returns the training examples' coordinates, with no second pass over the inputs."""
+        """Finds the space and the coordinates, in one pass over the inputs.
+
+        Args:
+            X: (examples, inputs).
+            y: ignored.
+
+        Returns:
+            (examples, components).
+        """
         return self.fit(X).space_.coordinates[:, : self.n_components_]
 
     def transform(self, X: Any) -> np.ndarray:
-        """Returns eigen-coordinates (new, components)."""
+        """Projects examples on the eigen-images.
+
+        Args:
+            X: (new, inputs).
+
+        Returns:
+            (new, components).
+        """
         examples = _new_examples(self, X)
         return self.space_.transform(examples)[:, : self.n_components_]
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """Returns the points (new, inputs) that have these coordinates."""
+        """Finds the points that have some coordinates.
+
+        Args:
+            X: (new, components).
+
+        Returns:
+            (new, inputs).
+        """
         check_is_fitted(self)
         return self.space_.inverse_transform(check_array(X))
 

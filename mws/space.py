@@ -27,7 +27,13 @@ _NULL_SHARE = 1e-13  # of the largest eigenvalue: rounding the inputs to float32
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class SignalSpace:
-    """The space that some examples span, cut at its numerical rank. Made by `signal_space`."""
+    """The space that some examples span, cut at its numerical rank. `signal_space` makes one.
+
+    Attributes:
+        gram: (examples, examples).
+        eigenvalues: (rank,) of the Gram matrix, descending.
+        eigenvectors: (examples, rank). The largest entry of each is positive.
+    """
 
     x: Any  # (examples, inputs)
     center: bool
@@ -38,6 +44,7 @@ class SignalSpace:
 
     @property
     def rank(self) -> int:
+        """The number of dimensions."""
         return len(self.eigenvalues)
 
     @property
@@ -46,30 +53,64 @@ class SignalSpace:
         return self.eigenvectors * np.sqrt(self.eigenvalues)
 
     def eigen_images(self, count: int | None = None) -> np.ndarray:
-        """Returns the orthonormal eigen-images (rank, inputs), or only the leading `count`."""
+        """Forms the principal components as images.
+
+        Args:
+            count: how many of the leading ones; by default all.
+
+        Returns:
+            Orthonormal images (count, inputs).
+        """
         if count is not None and count < 0:
             raise InputError(f"count is {count}. Ask for zero or more eigen-images.")
         return self.back_project(np.eye(self.rank)[:count])
 
     def transform(self, x: Any) -> np.ndarray:
-        """Returns the eigen-coordinates (new, rank) of examples (new, inputs)."""
+        """Projects examples on the eigen-images.
+
+        Args:
+            x: (new, inputs), in any form that `signal_space` takes.
+
+        Returns:
+            The eigen-coordinates (new, rank).
+        """
         cross, _ = self._products(self._new_examples(x))
         return cross @ self.eigenvectors / np.sqrt(self.eigenvalues)
 
     def back_project(self, weights: ArrayLike) -> np.ndarray:
-        """Turns weights on the leading eigen-coordinates (k, up to rank) into weights on the inputs."""
+        """Turns weights on the eigen-coordinates into weights on the inputs.
+
+        Args:
+            weights: (k, up to rank), on the leading coordinates.
+
+        Returns:
+            (k, inputs).
+        """
         return projection.back_project(self._gammas(weights), self.x, self.center)
 
     def inverse_transform(self, coordinates: ArrayLike) -> np.ndarray:
-        """Returns the points (new, inputs) that have these leading coordinates: the mean is added back."""
+        """Finds the points that have some coordinates.
+
+        Args:
+            coordinates: (new, up to rank), the leading ones.
+
+        Returns:
+            (new, inputs), with the mean added back.
+        """
         mean = 1 / len(self.gram) if self.center else 0
         return projection.back_project(self._gammas(coordinates) + mean, self.x, center=False)
 
     def leave_out(self, groups: ArrayLike | None = None) -> Position:
-        """Returns each example's position relative to the space of the other examples or groups.
+        """Places each example relative to the space of the other examples or groups.
 
         It is exact at full rank. Below that some example lies in the space of the others, and the squared
         distance is the least of |residual|² + ridge |coefficients|², with ridge = 0.01 trace(gram) / p.
+
+        Args:
+            groups: (examples,) labels. Each group is left out whole.
+
+        Returns:
+            The `distance`, `elevation` and `leverage`, each (examples,).
         """
         examples = len(self.gram)
         units = None if groups is None else codes_of(label_array(groups, "groups", examples))
@@ -83,7 +124,14 @@ class SignalSpace:
             return left_out_position(self.gram, inverse, units, ridge, self.center)[0]
 
     def update(self, x: Any) -> "SignalSpace":
-        """Returns the space grown by more examples, held in memory. Only their products are computed."""
+        """Grows the space. Only the products of the new examples are computed.
+
+        Args:
+            x: (new, inputs).
+
+        Returns:
+            The space of all the examples, which it holds in memory.
+        """
         new = self._new_examples(x)
         cross, _ = self._products(new)
         with with_all_processes():
@@ -131,11 +179,25 @@ class _AboutMean:
 
 
 def signal_space(x: Any, center: bool = True, copy: bool = True) -> SignalSpace:
-    """Returns the signal space of `x`: examples × inputs, as an array, a frame or a `Dataset`.
+    """Finds the space that some examples span, through their Gram matrix.
 
-    `center=False` gives the paper's plain span. The space reads its examples again for every projection,
-    so it copies an array that is in memory, unless `copy=False`. Data on disk is never copied. Where there
-    is no copy, leave the data unchanged for as long as the space is in use.
+    Args:
+        x: examples × inputs, as an array, a frame or a `Dataset`.
+        center: take out the mean example. False gives the paper's plain span.
+        copy: copy an array that is in memory, since every projection reads it again. Data on disk is never
+            copied. Where there is no copy, leave the data unchanged while the space is in use.
+
+    Returns:
+        The space.
+
+    Examples:
+        >>> import numpy as np, mws
+        >>> space = mws.signal_space(np.random.default_rng(0).normal(size=(10, 5000)))
+        >>> space.rank, space.eigen_images(2).shape
+        (9, (2, 5000))
+
+    References:
+        Lautrup et al. (1994), Massive Weight Sharing, section 3.
     """
     matrix = _matrix(x)
     if len(matrix) < 2 or matrix.shape[1] < 1:

@@ -1,6 +1,8 @@
 """Runs the manual's examples, and follows its links."""
 
+import doctest
 import importlib
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -10,7 +12,7 @@ import pytest
 from mws.cli.main import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 FENCE = re.compile(r"^(<!-- tested -->\n)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -61,10 +63,36 @@ def test_relative_links_resolve(page):
     assert [link for link in links if ":" not in link and not resolves(link)] == []
 
 
-def test_the_reference_names_what_exists():
-    rows = re.findall(r"^\| `(mws\.[\w.]+)` \|.*\|(.*)\|$", prose(ROOT / "docs" / "api.md"), re.MULTILINE)
-    names = [(module, name) for module, cell in rows for name in re.findall(r"`(\w+)`", cell)]
-    assert len(names) > 50
-    assert [
-        (module, name) for module, name in names if not hasattr(importlib.import_module(module), name)
-    ] == []
+EXPORTS = [
+    (f"{module.__name__}.{name}", getattr(module, name))
+    for module in map(
+        importlib.import_module, ["mws", "mws.core", "mws.committee", "mws.bottleneck", "mws.sweep"]
+    )
+    for name in module.__all__
+    if callable(getattr(module, name)) and getattr(module, name).__module__.startswith("mws")
+]
+
+
+def test_every_exported_function_describes_its_arguments_and_its_result():
+    functions = [(name, value) for name, value in EXPORTS if not inspect.isclass(value)]
+    lacking = [
+        (name, part)
+        for name, function in functions
+        for part in [*inspect.signature(function).parameters, "Returns"]
+        if f"{part}:" not in function.__doc__
+        and (part != "Returns" or inspect.signature(function).return_annotation is not None)
+    ]
+    assert len(functions) > 80 and lacking == []
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        path.relative_to(ROOT).as_posix()
+        for path in sorted(ROOT.glob("mws/**/*.py"))
+        if ">>>" in path.read_text("utf-8")
+    ],
+)
+def test_docstring_examples_run(module, scratch):
+    failed, tried = doctest.testmod(importlib.import_module(module.removesuffix(".py").replace("/", ".")))
+    assert tried and not failed

@@ -40,7 +40,7 @@ def test_each_member_learns_a_signal_and_no_noise_and_its_map_is_its_gradient(ki
     expected = gradient_by_differences(model)
     np.testing.assert_allclose(model.sensitivity(), expected, atol=1e-4 * np.abs(expected).max())
     with jax.enable_x64(True):
-        np.testing.assert_allclose(jax.jit(model.as_jax())(x[P:]), model.outputs(x[P:]), atol=1e-7)
+        np.testing.assert_allclose(model.as_jax()(x[P:]), model.outputs(x[P:]), atol=1e-7)
 
     noise = np.random.default_rng(1).normal(size=(P, 65))
     inner = fit_model(from_arrays(noise[:, 1:], noise[:, 0]), model.settings)[1].inner
@@ -57,6 +57,10 @@ def test_the_committee_beats_the_linear_net_on_a_curved_target():
     assert errors[0][0] < errors[1][0] / 4 and errors[0][1] < 0.01
     expected = gradient_by_differences(committee)
     np.testing.assert_allclose(committee.sensitivity() / [[1], [1000]], expected / [[1], [1000]], atol=1e-3)
+    batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("new, 64"), np.float32)
+    exported = jax.export.deserialize(jax.export.export(jax.jit(committee.as_jax()))(batch).serialize())
+    in_float32 = exported.call(x[P:].astype(np.float32))
+    np.testing.assert_allclose((in_float32 - committee.outputs(x[P:])) / y.std(axis=0), 0, atol=1e-3)
     low, high = committee.predict_interval(x[P:], 0.9)
     assert 0.8 < np.mean((low <= y[P:]) & (y[P:] <= high)) < 1
     assert (committee.predict_interval(x[P:], 0.999)[1] > committee.predict_interval(x[P:], 0.97)[1]).all()

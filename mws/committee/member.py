@@ -79,5 +79,12 @@ class Member:
         return set(self.settings) <= set(self.linear_settings)
 
     def on(self, views: int | None) -> "Member":
-        """Returns the member with another number of views."""
+        """Changes how many views the member gets.
+
+        Args:
+            views: the number, or None for all.
+
+        Returns:
+            A new record.
+        """
         return dataclasses.replace(self, views=views)

@@ -79,7 +79,7 @@ def net_outputs(net: Net, new: Products) -> Array:
     Returns:
         The outputs (new, outputs).
     """
-    outputs = namespace(net.bias, new.cross).tile(net.bias, (len(new.cross), 1))
+    outputs = namespace(net.bias, new.cross).tile(net.bias, (new.cross.shape[0], 1))
     if net.linear is not None:
         outputs = outputs + matmul(new.cross, net.linear)
     if net.hidden:

@@ -16,6 +16,8 @@ from mws.core.metric import gram_metric
 
 DEVICE_BLOCK_VALUES = 1 << 23  # a transfer to a device has a fixed cost
 
+_MANY_EXAMPLES, _MANY_INPUTS = 200, 50_000
+
 _device_product = jax.jit(gram_metric, static_argnames=("center", "block"))
 
 
@@ -44,11 +46,19 @@ def scaled_grams(
     on_host = len(devices) == 1 and devices[0].platform == "cpu" and working_dtype() == np.float64
     scales = np.zeros((len(scalings), x.shape[1] if any(scalings) else 0))
 
+    # With so many standardised inputs, the roundings of the blocks average out far below the inputs' own
+    # noise.
+    dtype = (
+        np.float32
+        if all(scalings) and x.shape[1] >= _MANY_INPUTS and x.shape[0] >= _MANY_EXAMPLES
+        else np.float64
+    )
+
     def products(columns: slice) -> np.ndarray:
         block = x[:, columns]
         block = np.subtract(block, block[:1] if shift else 0, dtype=np.float64, order="C")
-        squared, scaled = (block * block, np.empty_like(block)) if any(scalings) else (block, block)
-        found = np.empty((len(scalings), len(block), len(block)))
+        squared, scaled = (block * block, np.empty(block.shape, dtype)) if any(scalings) else (block, block)
+        found = np.empty((len(scalings), len(block), len(block)), dtype)
         for index, scaling in enumerate(scalings):
             factor = block
             if scaling:

@@ -26,7 +26,16 @@ class AdaptiveNet(NamedTuple):
 
 
 def fit_adaptive_net(coordinates: jax.Array, targets: jax.Array, mask: jax.Array) -> AdaptiveNet:
-    """Fits eigen-coordinates (p, k) to targets (p, outputs) on the rows in `mask` (p,)."""
+    """Fits Gaussian kernel ridge regression on the directions along which its own output changes most.
+
+    Args:
+        coordinates: (p, k) eigen-coordinates.
+        targets: (p, outputs).
+        mask: (p,) ones for the training rows.
+
+    Returns:
+        The projection on those directions, the kernel's coefficients and bias, and every row's outputs.
+    """
     tiny = jnp.finfo(coordinates.dtype).tiny
 
     def refit(projection: jax.Array, _: None) -> tuple[jax.Array, AdaptiveNet]:

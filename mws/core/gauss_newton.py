@@ -52,7 +52,15 @@ class Style(NamedTuple):
 
 
 def dual_forward(net: DualNet, metric: jax.Array) -> jax.Array:
-    """Returns the outputs (new,), from products (new, p) with the training examples."""
+    """Runs the net of eq. 1, beside its linear path, on rows of the Gram matrix.
+
+    Args:
+        net: from `fit_dual_net`.
+        metric: (new, p) products with the training examples.
+
+    Returns:
+        The outputs (new,).
+    """
     return matmul(metric, net.linear) + forward(net.network, metric)[:, 0]
 
 

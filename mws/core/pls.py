@@ -8,9 +8,16 @@ from mws.core.ridge import training_metric
 
 
 def pls_path(metric: jax.Array, targets: jax.Array, mask: jax.Array, components: int) -> jax.Array:
-    """Returns the coefficients (components, p, outputs) of PLS with 1, 2, ... components.
+    """Fits partial least squares with 1, 2, ... components, on the Gram matrix.
 
-    Predictions are `metric @ coefficients` plus a constant. Components beyond the rank add nothing.
+    Args:
+        metric: (p, p).
+        targets: (p, outputs).
+        mask: (p,) ones for the training rows.
+        components: the most to use. Those beyond the rank add nothing.
+
+    Returns:
+        Coefficients (components, p, outputs). Predictions are `metric @ coefficients` plus a constant.
     """
     metric, targets = training_metric(metric, mask), center_rows(targets, mask)
     resolution = 100 * jnp.finfo(metric.dtype).eps * jnp.trace(metric)

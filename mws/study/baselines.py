@@ -21,7 +21,7 @@ from mws.study.training import Padding
 
 _MOST_COMPONENTS = 60
 _LABEL_COLUMNS = 8192  # permuted labels that are tuned at once
-_JUDGES = 256  # held-out rows that choose the decay of each permutation: more would only cost time
+_JUDGES = 128  # held-out rows that choose the decay of each permutation: more would only cost time
 
 
 class Path(NamedTuple):

@@ -13,7 +13,7 @@ from mws.views.view import VIEWS, View, resolve_views
 
 # Operations for one fit, counted and not timed, so that every machine fits the same model. Between these two
 # the budget grows with the square of the examples, since a larger study deserves a longer wait.
-BUDGETS, _PER_SQUARED_EXAMPLE = (6e10, 6e11), 6e5
+BUDGETS, _PER_SQUARED_EXAMPLE = (6e10, 6e11), 5e5
 _EIGH = 30  # an eigendecomposition takes as long as this many times examples³ operations of a product
 _READING = 400  # and reading and scaling one value as long as this many
 
@@ -44,7 +44,9 @@ class Size(NamedTuple):
 
     @property
     def budget(self) -> float:
-        return min(max(BUDGETS[0], _PER_SQUARED_EXAMPLE * self.examples**2), BUDGETS[1])
+        """Where reading the inputs takes long anyway, a little more training is hardly felt."""
+        usual = max(BUDGETS[0], _PER_SQUARED_EXAMPLE * self.examples**2)
+        return min(usual + self.operations(0, passes=0.35), BUDGETS[1])
 
     def operations(self, eigendecompositions: float, passes: float = 0) -> float:
         """A pass reads the inputs and forms their Gram matrix."""

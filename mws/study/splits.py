@@ -3,6 +3,7 @@
 import numpy as np
 
 MOST_GROUPS_LEFT_OUT_SINGLY = 12
+_MANY_EXAMPLES = 300  # from here five folds lose little to ten, and take half the time
 
 
 def codes_of(*labels: np.ndarray) -> np.ndarray:
@@ -70,4 +71,4 @@ def outer_folds(units: np.ndarray, seed: int) -> np.ndarray:
     """Returns the folds that give the score. They ignore the labels, which keeps permutation tests exact."""
     if units.max() < MOST_GROUPS_LEFT_OUT_SINGLY:
         return units
-    return random_folds(units, 10 if len(units) <= 1000 else 5, seed)
+    return random_folds(units, 10 if len(units) < _MANY_EXAMPLES else 5, seed)

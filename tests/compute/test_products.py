@@ -65,3 +65,10 @@ def test_divide_keeps_the_order_nests_and_passes_errors_on():
     ]
     with pytest.raises(ZeroDivisionError):
         divide(lambda a: 1 / a, [1, 0, 2], cpu)
+
+
+def test_a_large_standardised_gram_matrix_is_exact_to_seven_digits():
+    x = (1000 + np.random.default_rng(4).normal(size=(200, 50_000))).astype(np.float32)
+    ((found, _),) = products.scaled_grams(x, [lambda block, _: 1 / block.std(axis=0)])
+    scaled = (x - x[:1].astype(float)) / x.std(axis=0, dtype=float)
+    np.testing.assert_allclose(found, scaled @ scaled.T, atol=2e-7 * found.max())

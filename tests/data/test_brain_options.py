@@ -1,7 +1,6 @@
 """SPM's volume numbers, global scaling, and what the maps are drawn on."""
 
 import dataclasses
-import doctest
 import inspect
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from nibabel import gifti
 from nilearn import datasets
 
 from mws import InputError
-from mws.data import align, read, read_new, reading
+from mws.data import align, read, read_new
 from mws.data.layout import layout_from_arrays
 from mws.data.options import ReadOptions
 
@@ -22,7 +21,6 @@ def test_the_keywords_of_read_are_the_options():
     _, *keywords = inspect.signature(read).parameters.values()
     assert {one.name: one.default for one in keywords} == dataclasses.asdict(ReadOptions())
     assert [one.name for one in keywords if f"\n        {one.name}: " not in inspect.getsource(read)] == []
-    assert doctest.testmod(reading) == (0, 3)
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])

@@ -50,8 +50,8 @@ def default_members(classes: bool = False, curves: bool = False) -> tuple[Member
         WHITENED.on(2),
         SELECTIVE.on(2),
         *bands,
-        NETWORK.on(2),
         ADAPTIVE.on(2),
+        NETWORK.on(2),
     )
 
 
