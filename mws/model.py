@@ -30,6 +30,9 @@ class Model(Predictor):
     def sensitivity(self) -> np.ndarray:
         """Differentiates `outputs` at `mean_example`. For a linear model, this gives its weights.
 
+        Centred inputs have a mean of zero, where some views have no gradient. A training example of median
+        size then stands in for it.
+
         Returns:
             (outputs, inputs), per unit of each input; or per share of the total, where depth was taken out.
         """

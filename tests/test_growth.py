@@ -80,7 +80,7 @@ def test_the_task_stays_as_it_was():
         ({"y": None}, "no target"),
         ({"y": Y[19:]}, "6 examples but 5"),
         ({"y": ["high"] * 6}, "same form"),
-        ({"y": SOURCES[18:]}, "same form"),
+        ({"y": SOURCES[18:]}, "same targets"),
         ({"x": X[18:, 1:]}, "29"),
         ({"x": X[18:] * np.nan}, "missing"),
         ({"groups": None}, "fitted with groups"),

@@ -30,6 +30,16 @@ def gradient_by_differences(model):
     return (model.outputs(model.mean_example + steps) - model.outputs(model.mean_example - steps)).T / 2e-5
 
 
+@pytest.mark.parametrize("view", ["snv", "arcsinh"])
+def test_centred_inputs_have_the_gradient_of_a_typical_example(view):
+    x, heights = curves()
+    x = (x[:P] - x[:P].mean(axis=0)).round(6)
+    model = mws.fit(x, heights[:P, 0], members="linear", views=view)
+    typical, steps = x[np.argsort(x.std(axis=1))[P // 2]], 1e-6 * np.eye(x.shape[1])
+    expected = (model.outputs(typical + steps) - model.outputs(typical - steps)).T / 2e-6
+    np.testing.assert_allclose(model.sensitivity(), expected, atol=1e-4 * np.abs(expected).max())
+
+
 @pytest.mark.parametrize("kind", MEMBERS)
 def test_each_member_learns_a_signal_and_no_noise_and_its_map_is_its_gradient(kind):
     x, heights = curves()

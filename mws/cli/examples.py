@@ -1,7 +1,6 @@
 """What the commands that take a model share: the model, and new examples for it."""
 
-import contextlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from absl import flags
 
@@ -43,29 +42,9 @@ def read_model(paths: list[str]) -> "Model":
 def read_examples(
     values: flags.FlagValues, model: "Model", paths: list[str], labelled: bool = False, to_learn: bool = False
 ) -> "Dataset":
-    """Reads the columns that the model needs under the names that they had in training."""
-    from mws.data.new_examples import read_new
+    from mws.study.examples import read_for
 
-    options: dict[str, Any] = {"target": model.target_names} if labelled else {}
-    if model.cleaning.regressors:
-        options["confounds"] = tuple(dict.fromkeys(model.cleaning.regressors.names.tolist()))
-    options |= given_fields(values, ReadOptions)
-    impute = options.pop("impute", False) or model.cleaning.fill is not None
-    groups = {"groups": name} if (name := model.training and model.training.group_name) else {}
-
-    def read(options: dict[str, Any]) -> "Dataset":
-        if to_learn:
-            return read_new(paths, model.layout, impute=impute, **options)
-        return model.intake.in_any_layout(
-            lambda layout, gaps: read_new(paths, layout, impute=gaps, **options), impute
-        )
-
-    if groups and (to_learn or model.cleaning.center_groups):
-        options = groups | options
-    elif groups and labelled:
-        with contextlib.suppress(InputError):  # an independent set need not have the training set's groups
-            return read(groups | options)
-    data = read(options)
+    data = read_for(model, paths, given_fields(values, ReadOptions), labelled, to_learn)
     if model.cleaning.center_groups and data.groups is None:
         raise InputError("This model centres each group. Name the column of the new groups with --groups.")
     return data

@@ -18,10 +18,12 @@ class Softmax(NamedTuple):
     Attributes:
         temperature: a scalar.
         offsets: (classes,).
+        usual: (classes,) each class's mean probability over the inner folds.
     """
 
     temperature: Array
     offsets: Array
+    usual: Array
 
 
 def class_scores(outputs: Array) -> Array:
@@ -66,4 +68,7 @@ def calibrate(held_out: Array, targets: Array, mask: Array) -> Softmax:
 
     with jax.default_matmul_precision("highest"):
         best = jax.lax.fori_loop(0, _NEWTON_STEPS, step, jnp.zeros(classes + 1, scores.dtype).at[0].set(1))
-    return Softmax(1 / best[0], best[1:] / best[0])
+    softmax = Softmax(1 / best[0], best[1:] / best[0], None)
+    return softmax._replace(
+        usual=jnp.sum(mask[:, None] * probabilities(softmax, held_out), axis=0) / mask.sum()
+    )

@@ -45,3 +45,8 @@ def center_metric(metric: Array, mask: Array) -> Array:
     weights = mask / mask.sum()
     row_means = (metric * weights[None]).sum(axis=1)
     return metric - row_means[:, None] - row_means[None] + (row_means * weights).sum()
+
+
+def taken(x: Array, columns: np.ndarray | None) -> Array:
+    """Returns some columns of a traced array, or all. JAX would keep int64 indices from an earlier trace."""
+    return x if columns is None else x[:, columns.astype(np.int32)]

@@ -101,7 +101,7 @@ def ridge_path(basis: Basis, targets: jax.Array) -> jax.Array:
 
 def _fold_blocks(basis: Basis, folds: jax.Array, decay: jax.Array) -> tuple[jax.Array, jax.Array]:
     """With Q the inverse of the regularised metric, returns Q[S, S] and (Q vectors)[S] for each fold S."""
-    vectors = basis.vectors.at[folds].get(mode="fill", fill_value=0)
+    vectors = jnp.asarray(basis.vectors).at[folds].get(mode="fill", fill_value=0)
     weighted = vectors / (basis.values + decay)[None, None]
     padding = jax.vmap(jnp.diag)((folds == len(basis.values)).astype(vectors.dtype))
     return matmul(weighted, vectors.mT) + padding, weighted

@@ -28,7 +28,10 @@ def check_folder(
         raise InputError(
             f"Cannot write a run to {folder}: {existing} is not a writable folder. Choose another --out."
         )
-    refuse_inputs([folder / name for name in (*entries, *_earlier_files(folder))], inputs)
+    earlier = _earlier_files(folder)
+    if "model.npz" in earlier and "model.npz" not in entries:
+        raise InputError(f"{folder} holds a fitted run, which this would destroy. Choose another --out.")
+    refuse_inputs([folder / name for name in (*entries, *earlier)], inputs)
     if not overwrite and (found := [name for name in entries if (folder / name).exists()]):
         raise InputError(
             f"{folder} already holds {found[0]}. Pass --overwrite to replace it, or choose another --out."

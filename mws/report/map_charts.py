@@ -82,7 +82,7 @@ class MapCharts:
         values = np.where(np.isfinite(values), values, np.nan)
         shading, known = Shading.scores(label, values), np.flatnonzero(~np.isnan(values))
         if self.volume or self.cortex or self.layout.kind == "matrix":
-            caption += " No threshold is applied." + " Grey has no score." * (len(known) < len(values))
+            caption += " The rest is grey." if len(known) < len(values) else " No threshold is applied."
             if (values < shading.low).any():
                 caption += f" Scores below {signed(shading.low)} share the darkest colour."
         if self.volume:

@@ -42,6 +42,8 @@ def signature_columns(result: Analysis) -> dict[str, Any]:
     order = np.argsort(-share, kind="stable")
     each = dict(zip((f"weight_{name}" for name in model.output_names), weights, strict=True))
     columns = {"input": model.layout.titles[kept], "weight": weights[0], "kept_share": share}
+    if model.layout.kind == "volume":
+        columns |= dict(zip("xyz", model.layout.positions(kept).T, strict=True))
     return {name: values[order] for name, values in (columns | (each if len(each) > 1 else {})).items()}
 
 
@@ -163,20 +165,20 @@ def _parts(result: Analysis, maps: MapCharts) -> Panels:
 def _searchlight(result: Analysis, maps: MapCharts) -> Panels:
     if not (found := result.searchlight):
         return {}
-    chance, metric = result.baselines["chance"], METRIC_NAMES[result.metric]
+    (chance, metric), values = (0.5, "AUC") if result.auc else (0, "R²"), found.statistic
     caption = (
         f"Held-out {metric} of ridge regression on the voxels within {result.settings.searchlight:g} mm of "
         f"each, where it is above chance ({signed(chance, '.2f')}). The best is "
-        f"{signed(found.score.max(), '.2f')}."
+        f"{signed(values.max(), '.2f')}."
     )
     panels: Panels = {
-        "searchlight": maps.map_panel("Spheres", caption, np.where(found.score > chance, found.score, np.nan))
+        "searchlight": maps.map_panel("Spheres", caption, np.where(values > chance, values, np.nan))
     }
     if found.corrected_p is not None:
         significant = found.corrected_p <= SIGNIFICANCE
         count = f"{significant.sum():,} spheres have p ≤ 0.05, corrected over all of them."
         if not significant.any():
             return {"searchlight": panels["searchlight"]._replace(caption=f"{caption} {count}")}
-        shown = np.where(significant, found.score, np.nan)
+        shown = np.where(significant, values, np.nan)
         panels["searchlight_significant"] = maps.map_panel("Significant spheres", count, shown)
     return panels

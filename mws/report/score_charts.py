@@ -210,8 +210,12 @@ def _by_group(scored: Scored) -> Panels:
 
 
 def summary_table(title: str, caption: str, metric: str, summaries: dict[str, dict[str, Any]]) -> Table:
-    """Shows what `Scored.summary_of` gives for some named sets of examples. Several targets are averaged."""
-    keys = list(next(iter(summaries.values())))
+    """Shows what `Scored.summary_of` gives for some named sets of examples.
+
+    Several targets are averaged, so measures in the targets' own units are then left out.
+    """
+    first = next(iter(summaries.values()))
+    keys = [key for key, value in first.items() if key not in ("rmse", "bias") or np.size(value) == 1]
     header = ["", *(measure_name(metric if key == "score" else key) for key in keys)]
     rows = [[clipped(name), *(cell(np.mean(row[key])) for key in keys)] for name, row in summaries.items()]
     return Table(title, caption, header, rows)

@@ -75,7 +75,7 @@ def page_of(checked: Checked) -> Page:
         tiles=tiles,
         sections=[Section("How well it predicts", panels)],
         read=[
-            ["Model", repr(model)],
+            ["Model", f"{model.settings.method.capitalize()}, on {counted(model.layout.size, 'input')}"],
             ["Training", trained_on],
             ["Scored", counted(summary["examples"], "example")],
         ],

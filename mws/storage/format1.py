@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from mws.committee.probabilities import class_scores
+
 
 def from_format_1(tree: Any) -> dict[str, Any]:
     model = _plain(tree)
@@ -65,12 +67,15 @@ def _committee(old: dict[str, Any]) -> dict[str, Any]:
         "typical": np.zeros(outputs),
     }
     is_classification = old["temperature"] is not None
+    softmax = {key: old[key] for key in ("temperature", "offsets")} | {
+        "usual": class_scores(old["target_mean"])
+    }
     return old | {
         "members": tuple(members),
         "views": tuple(view | {"name": name.partition(", ")[0]} for name, view in old["views"].items()),
         "votes": np.zeros_like(old["weights"]),
         "intervals": None if is_classification else intervals,
-        "softmax": {key: old[key] for key in ("temperature", "offsets")} if is_classification else None,
+        "softmax": softmax if is_classification else None,
     }
 
 

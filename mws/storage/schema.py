@@ -63,7 +63,7 @@ _COMMITTEE = _record(
     members=_record(Voter, "kind view net whitening", net=_NET),
     views=_record(FittedView, "name transform scale columns"),
     intervals=_record(Intervals, "gain scores freedom typical"),
-    softmax=_record(Softmax, "temperature offsets"),
+    softmax=_record(Softmax, "temperature offsets usual"),
 )
 _CLEANING = _record(
     Cleaning,
@@ -78,7 +78,9 @@ _SCREENING = _record(
     profile=_record(Profile, "centres spreads limit scale inverse_metric"),
 )
 _WEIGHTS = _record(Weights, "images mean")
-_CORRECTION = _record(Correction, "name standards paired error_before error_after offset prediction_offset")
+_CORRECTION = _record(
+    Correction, "name standards paired error_before error_after offset prediction_offset inputs"
+)
 _TRAINING = ("y", "groups", "ids", "group_name", "notes", "impute", "ignored", "label_rows")
 _NAMED_COLUMNS = ("confounds", "descriptors")
 

@@ -139,10 +139,11 @@ class Analysis(Evaluation):
             found["parts"] = Map(self.part_values(0)[None], [self.metric])
         if spheres := self.searchlight:
             found["searchlight"] = Map(spheres.score[None], [self.metric])
+            tested = "auc" if self.auc else self.metric
+            if self.auc:
+                found["searchlight_auc"] = Map(spheres.statistic[None], [tested])
             if spheres.corrected_p is not None:
-                found["searchlight_corrected_p"] = Map(
-                    spheres.corrected_p[None], [self.metric], background=1.0
-                )
+                found["searchlight_corrected_p"] = Map(spheres.corrected_p[None], [tested], background=1.0)
         if self.settings.method == "bottleneck":
             found["basis"] = self._basis_images()
         return found

@@ -8,8 +8,8 @@ import numpy as np
 from mws.compute.lazy import squares
 from mws.data.messages import listing, quoted
 from mws.errors import InputError
-from mws.study.dependence import Similarities, chi_squared_z
-from mws.study.splits import codes_of, within_groups
+from mws.study.dependence import chi_squared_z
+from mws.study.splits import codes_of, splits_none, unit_means, within_groups
 
 # "ordered" is removed level by level too, but a level that training lacked is corrected by the trend.
 Kind = Literal["linear", "levels", "ordered"]
@@ -32,29 +32,47 @@ class Regressors(NamedTuple):
     centres: np.ndarray  # the value at which that slope passes through the mean
 
 
-def confound_kind(name: str, values: np.ndarray, similarities: Similarities) -> Kind:
-    """Numbers may be codes. If few, or if the inputs differ between them beyond a line, they are levels."""
+def confound_kind(
+    name: str, values: np.ndarray, groups: np.ndarray | None, units: np.ndarray, inputs: np.ndarray
+) -> Kind:
+    """Numbers are levels if they are few, are codes, or if the `inputs` differ between them unevenly."""
     if values.dtype.kind == "U":
         return "levels"
-    codes = codes_of(values)
-    count, examples = codes.max() + 1, len(values)
-    if count <= 2 or count > 0.8 * MOST_SHARE * examples:
+    levels, codes = np.unique(values, return_inverse=True)
+    count, whole = len(levels), bool((levels % 1 == 0).all())
+    if count <= 2:
         return "linear"
-    inputs, line = similarities.standardised, values - values.mean(dtype=float)
-    rest = within_groups(inputs, codes)
+    few = whole and count <= min(_FEW_LEVELS, len(values) / 3)
+    numbered = whole and levels[0] in (0, 1) and levels[-1] - levels[0] == count - 1 < len(values) - 1
+    is_groups = groups is not None and np.array_equal(_as_levels(groups), _as_levels(values))
+    if is_groups or ((few or numbered) and _NAMES_OF_CODES.fullmatch(name.casefold())):
+        return "levels"
+    if count > 0.9 * MOST_SHARE * len(values):
+        return "linear"
+    # A subject's scans are alike whatever their age does, so such a confound is judged between subjects.
+    if splits_none(codes, units):
+        inputs, values = unit_means(inputs, units), values[np.unique(units, return_index=True)[1]]
+    if count > 0.8 * len(values):  # too few repeats to test
+        return "levels" if numbered else "ordered" if few else "linear"
+    uneven, trending = _effect_of_levels(values, inputs - inputs.mean(axis=0))
+    if uneven:
+        return "ordered" if trending else "levels"
+    return "ordered" if few else "linear"
+
+
+def _effect_of_levels(values: np.ndarray, inputs: np.ndarray) -> tuple[bool, bool]:
+    """Whether the centred inputs differ between the values beyond a line, and whether the line dominates."""
+    codes, line = codes_of(values), values - values.mean(dtype=float)
+    rest, count = within_groups(inputs, codes), codes.max() + 1
     by_line = np.sum((line @ inputs) ** 2) / (line @ line)
     by_contrast = (squares(inputs).sum() - squares(rest).sum() - by_line) / (count - 2)
     # Correlated inputs are worth fewer independent ones (Box, 1954).
-    products = rest @ rest.T
-    noise, freedom = np.trace(products) / (examples - count), examples - count
+    products, freedom = rest @ rest.T, len(values) - count
+    noise = np.trace(products) / freedom
     excess = max(np.sum(products**2) / freedom - noise**2, noise**2 * freedom / max(inputs.shape[1], 1))
     independent = (count - 2) * noise**2 * freedom / excess if noise > 0 else 0
     uneven = not independent or chi_squared_z(independent * max(by_contrast, 0) / noise, independent) > 3
-    whole = bool((values % 1 == 0).all())
-    named = whole and _NAMES_OF_CODES.fullmatch(name.casefold())
-    if not (uneven or named or (whole and count <= min(_FEW_LEVELS, examples / 3))):
-        return "linear"
-    return "ordered" if by_line > _TRENDING * by_contrast or not (uneven or named) else "levels"
+    return uneven, by_line > _TRENDING * by_contrast
 
 
 def fit_regressors(confounds: dict[str, np.ndarray], kinds: dict[str, Kind]) -> Regressors:

@@ -14,6 +14,7 @@ from mws.views.traits import neighbour_correlation, sampled_columns
 
 _FEWEST_INPUTS = 20
 _LARGEST_CODE = 10  # genotypes and rating scales go no higher
+_AT_THE_CEILING = 12  # cells with the largest value: a bounded scale has many, and counts have no bound
 _STRETCH = 4096  # neighbouring columns that show whether the inputs have an order
 _TRACKING_Z = 2.33  # p < 0.01
 
@@ -30,6 +31,8 @@ def holds_counts(data: Dataset) -> bool:
     sample = np.nan_to_num(sampled_columns(data.x))
     # Programs that share a read among transcripts leave fractions in some cells.
     if sample.min() < 0 or sample.max() <= _LARGEST_CODE or np.mean(sample[sample > 0] % 1 == 0) < 0.5:
+        return False
+    if np.sum(sample == sample.max()) >= _AT_THE_CEILING:
         return False
     start = max(0, (inputs - _STRETCH) // 2)
     stretch = np.nan_to_num(read_block(data.x, slice(start, start + _STRETCH)))

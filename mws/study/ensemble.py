@@ -96,9 +96,14 @@ def wider(ensemble: Ensemble, factors: np.ndarray) -> Ensemble:
 
 
 def balanced_choice(ensemble: Ensemble, probabilities: np.ndarray) -> np.ndarray:
-    """Returns the class (new,) that would be likeliest if all were equally common in training."""
-    shares = class_scores(ensemble.target_mean)
-    return (probabilities / np.where(shares > 1e-9, shares, np.inf)).argmax(axis=1)
+    """Returns the class (new,) whose probability most exceeds its usual one.
+
+    The classes' training shares would not do. A weak model's probabilities stay near a half, so the choice
+    would follow those shares alone, and they mirror the shares of the group that was held out.
+    """
+    assert ensemble.softmax is not None
+    seen = class_scores(ensemble.target_mean) > 1e-9
+    return (probabilities / np.where(seen, ensemble.softmax.usual, np.inf)).argmax(axis=1)
 
 
 def kept_inputs(ensemble: Ensemble) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from mws.committee.probabilities import class_scores
 from mws.study.ensemble import blend_outputs
 from mws.study.predictor import Predictor
+from mws.views.transforms import LINEAR_TRANSFORMS
 
 INTERCEPT = "(intercept)"
 
@@ -26,7 +27,7 @@ def equation(model: Predictor, slopes: np.ndarray) -> Equation | None:
         if (
             voter.net.hidden
             or voter.net.kernel
-            or ensemble.views[voter.view].transform not in ("raw", "slope")
+            or ensemble.views[voter.view].transform not in LINEAR_TRANSFORMS
         ):
             return None
     if cleaning.center_groups or cleaning.thinned_to is not None:

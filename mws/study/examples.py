@@ -1,6 +1,8 @@
 """Takes some of a Dataset's examples, and adds new ones to those that a model holds."""
 
+import contextlib
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,8 @@ from mws.data.duplicates import copy_labels
 from mws.data.frames import index_of, is_frame
 from mws.data.matrix import select
 from mws.data.messages import counted, listing
-from mws.data.new_examples import align
-from mws.data.tables.paths import row_numbers
+from mws.data.new_examples import align, read_new
+from mws.data.tables.paths import is_path, row_numbers
 from mws.errors import InputError
 from mws.study.predictions import one_column_flat
 from mws.study.predictor import Predictor
@@ -28,6 +30,11 @@ def take_examples(data: Dataset, rows: np.ndarray) -> Dataset:
         confounds={name: values[rows] for name, values in data.confounds.items()},
         descriptors={name: values[rows] for name, values in data.descriptors.items()},
     )
+
+
+def are_names(ids: np.ndarray | None) -> bool:
+    """Whether IDs name their examples, and do not merely count the rows."""
+    return ids is not None and not np.array_equal(ids, row_numbers(len(ids)))
 
 
 def checked_labels(
@@ -46,6 +53,11 @@ def checked_labels(
     y, names = new.y, names or new.target_names
     if len(names) > 1 and sorted(names) == sorted(model.target_names):
         y = y[:, [names.index(name) for name in model.target_names]]
+    if (width := y.reshape(count, -1).shape[1]) != len(model.target_names):
+        raise InputError(
+            f"The model predicts {listing(model.target_names)}, but the new examples have "
+            f"{counted(width, 'target')}. Give the same targets."
+        )
     like = one_column_flat(np.zeros((1, len(model.target_names)))) if model.classes is None else model.classes
     ids = x.ids if isinstance(x, Dataset) else index_of(x) if is_frame(x) else None
     return dataclasses.replace(
@@ -58,15 +70,52 @@ def checked_labels(
     )
 
 
+def read_for(
+    model: Predictor, paths: Any, given: dict[str, Any], labelled: bool = False, to_learn: bool = False
+) -> Dataset:
+    """Reads the columns that the model needs under the names that they had in training, or those `given`."""
+    options: dict[str, Any] = {"target": model.target_names} if labelled else {}
+    if model.cleaning.regressors:
+        options["confounds"] = tuple(dict.fromkeys(model.cleaning.regressors.names.tolist()))
+    options |= given
+    impute = options.pop("impute", False) or model.cleaning.fill is not None
+    groups = {"groups": name} if (name := model.training and model.training.group_name) else {}
+
+    def read(options: dict[str, Any]) -> Dataset:
+        if to_learn:
+            return read_new(paths, model.layout, impute=impute, **options)
+        return model.intake.in_any_layout(
+            lambda layout, gaps: read_new(paths, layout, impute=gaps, **options), impute
+        )
+
+    if groups and (to_learn or model.cleaning.center_groups):
+        options = groups | options
+    elif groups and labelled:
+        with contextlib.suppress(InputError):  # an independent set need not have the training set's groups
+            return read(groups | options)
+    return read(options)
+
+
+def opened(
+    model: Predictor, x: Any, alone: bool, labelled: bool, to_learn: bool = False, **given: Any
+) -> Any:
+    """Reads a path as the commands do, with its IDs. If it came `alone`, it must hold its own labels."""
+    if not is_path(x):
+        return x
+    unread = {} if alone else {"confounds": (), "groups": None}
+    data = read_for(model, x, given | unread, labelled, to_learn)
+    for note in data.notes:
+        warnings.warn(note, stacklevel=4)
+    return data
+
+
 def joined(model: Predictor, x: Any, y: Any = None, groups: Any = None, confounds: Any = None) -> Dataset:
     """Returns the model's training examples followed by the new ones, which may be a `Dataset`."""
     old = model.held_examples("grow")
+    x = opened(model, x, groups is None and confounds is None, y is None, to_learn=True)
     rows = align(x, model.layout, impute=old.impute)
+    model.intake.require_enough(np.isfinite(rows))
     new, known = checked_labels(model, x, len(rows), y, groups, confounds), np.asarray(old.x)
-    if model.intake.offset is not None and not model.cleaning.shares:
-        known = (
-            known + model.intake.offset
-        )  # as the instrument that the model was moved to would measure them
     assert old.y is not None and new.y is not None
     limits.check_shape(len(old.ids) + len(new.ids))
     if (old.groups is None) != (new.groups is None):
@@ -82,9 +131,7 @@ def joined(model: Predictor, x: Any, y: Any = None, groups: Any = None, confound
     if model.classes is not None and model.classes.dtype.kind in "biu" and (new.y != new.y.astype(int)).any():
         raise InputError("The model predicts classes, but the new target has fractions. Check --target.")
     ids = new.ids
-    if np.array_equal(
-        ids, row_numbers(len(ids))
-    ):  # these name no sample, so they must not repeat earlier ones
+    if not are_names(ids):  # then they must not repeat earlier ones
         ids = row_numbers(len(old.ids) + len(ids))[len(old.ids) :]
     blank = [np.full(len(part.ids), "") for part in (old, new)]
     label_rows = [
@@ -111,7 +158,7 @@ def joined(model: Predictor, x: Any, y: Any = None, groups: Any = None, confound
 
 
 def surprises(model: Predictor, grown: Predictor) -> list[str]:
-    """Returns sentences on what may be a slip: examples that were added before, and misspelt classes."""
+    """Returns sentences on examples that were added before, new or misspelt classes, and a new signature."""
     known = len(model.held_examples().ids)
     copies = copy_labels(grown.held_examples().x)
     sentences = []
@@ -120,6 +167,10 @@ def surprises(model: Predictor, grown: Predictor) -> list[str]:
     if model.classes is not None and grown.classes is not None:
         added = np.setdiff1d(grown.classes, model.classes)
         sentences += [f"New classes: {listing(added.astype(str))}."] * bool(added.size)
+    before, after = model.kept_inputs, grown.kept_inputs
+    if before is not None and after is not None and not np.array_equal(before, after):
+        names = listing(grown.layout.titles[after].astype(str), len(after))
+        sentences.append(f"The signature was chosen again, and has changed. It needs {names}.")
     return sentences
 
 

@@ -13,12 +13,15 @@ from mws.compute.devices import computing_on, devices_for
 from mws.compute.lazy import some_columns, spread
 from mws.compute.programs import Program
 from mws.compute.projection import back_project
-from mws.core.arrays import matmul
+from mws.core.arrays import matmul, taken
 from mws.data.arrays import labels_for
 from mws.errors import InputError
 from mws.study.cleaning import cleaning_function
 from mws.study.predictor import Predictor
-from mws.views.transforms import transform
+from mws.views.traits import sampled_columns
+from mws.views.transforms import LINEAR_TRANSFORMS, transform
+
+_CENTRED = 0.1  # a mean this much smaller than chance would leave it was subtracted on purpose
 
 
 def _net_slopes(net: Net, cross: jax.Array, squared_norm: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -40,13 +43,14 @@ net_slopes, pull_back = Program(_net_slopes), Program(_pull_back)
 
 
 def sensitivity(model: Predictor) -> np.ndarray:
-    """Returns the gradient (outputs, inputs) at the mean example.
+    """Returns the gradient (outputs, inputs) at the example that `_central_example` gives.
 
     The training examples may not fit in memory, so the chain rule's middle step is one pass over them.
     """
-    ensemble = model.ensemble
+    ensemble, example = model.ensemble, _central_example(model)
     by_view: dict[int, np.ndarray] = {}
-    products = model.products(model.mean_example[None], {voter.view for voter, _ in ensemble.blended})
+    whole = spread(example, ensemble.varying, model.layout.size)
+    products = model.products(whole, {voter.view for voter, _ in ensemble.blended})
     with computing_on(devices_for(0)[0]), jax.enable_x64(True):
         for voter, weights in ensemble.blended:
             cross, squared_norms = products[voter.view]
@@ -63,14 +67,14 @@ def sensitivity(model: Predictor) -> np.ndarray:
         # The example enters about the training mean, so that mean is taken from it here.
         by_cross = by_cross - by_cross.mean(axis=1, keepdims=True) - by_norm / by_cross.shape[1]
         view = ensemble.views[index]
-        itself = view.of(transform(view.transform, _varying_mean(model)))[:, :]
+        itself = view.of(transform(view.transform, example))[:, :]
         gradients[index] = back_project(by_cross, model.rows_in(index), center=False) + by_norm * itself
     return by_inputs(model, gradients)
 
 
 def by_inputs(model: Predictor, gradients: dict[int, np.ndarray]) -> np.ndarray:
-    """Sums gradients (k, columns) by the columns of some views, as gradients by the inputs at their mean."""
-    example = _varying_mean(model)
+    """Sums gradients (k, columns) by the columns of some views, as gradients by the inputs."""
+    example = _central_example(model)
     by_transform: dict[str, np.ndarray] = {}
     for index, own in gradients.items():
         view = model.ensemble.views[index]
@@ -83,8 +87,22 @@ def by_inputs(model: Predictor, gradients: dict[int, np.ndarray]) -> np.ndarray:
     return spread(np.sum(parts, axis=0), model.ensemble.varying, model.layout.size)
 
 
-def _varying_mean(model: Predictor) -> np.ndarray:
-    return some_columns(model.mean_example[None], model.ensemble.varying)[:, :]
+def _central_example(model: Predictor) -> np.ndarray:
+    """Returns the mean example (1, varying inputs), or an example of median size if the inputs are centred.
+
+    A view that divides each example by its own size has no gradient at zero.
+    """
+    ensemble = model.ensemble
+    mean = some_columns(model.mean_example[None], ensemble.varying)[:, :]
+    transforms = {ensemble.views[voter.view].transform for voter, _ in ensemble.blended}
+    if model.training is None or transforms <= set(LINEAR_TRANSFORMS):
+        return mean
+    examples = model.transformed("raw")
+    sizes = sampled_columns(examples).std(axis=1)
+    median = np.argsort(sizes)[len(sizes) // 2]
+    if mean.std() >= _CENTRED * sizes[median] / np.sqrt(len(sizes)):
+        return mean
+    return back_project(np.eye(1, len(sizes), median), examples, center=False)
 
 
 def as_jax(model: Predictor, groups: Any, confounds: Any) -> Callable[[Any], jax.Array]:
@@ -111,8 +129,7 @@ def as_jax(model: Predictor, groups: Any, confounds: Any) -> Callable[[Any], jax
         x = jnp.asarray(x, jnp.result_type(float))
         if x.shape[-1:] != (model.layout.size,):
             raise InputError(f"x has shape {x.shape}, but the model has {model.layout.size:,} inputs.")
-        cleaned = clean(x.reshape(-1, x.shape[-1]))
-        cleaned = cleaned if ensemble.varying is None else cleaned[:, ensemble.varying]
+        cleaned = taken(clean(x.reshape(-1, x.shape[-1])), ensemble.varying)
         total = jnp.asarray(ensemble.target_mean)[None]
         for index, mean, net, rows, weights in layers:
             view = ensemble.views[index]

@@ -1,7 +1,9 @@
 """New examples as a model takes them in: aligned with its inputs, with depth taken out and gaps estimated."""
 
+import contextlib
 import dataclasses
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -71,65 +73,76 @@ class Intake:
         return self.layout, Layout("table", short.size + 1, names, transposed=short.transposed)
 
     def in_any_layout(self, read: Callable[[Layout, bool], Read], impute: bool) -> Read:
-        """Returns `read(layout, impute)` for the first layout that fits."""
-        try:
-            # A table of the signature alone must not pass for a whole one with gaps.
-            return read(self.layouts[0], impute and len(self.layouts) == 1)
-        except InputError as error:
-            if len(self.layouts) == 1:
-                raise
+        """Returns `read(layout, impute)` for the layout that fits."""
+        if len(self.layouts) == 1:
+            return read(self.layouts[0], impute)
+        whole, short = self.layouts
+        for layout, gaps in ((whole, False), (short, False), (short, True), (whole, True))[: 2 + 2 * impute]:
+            with contextlib.suppress(InputError), warnings.catch_warnings(action="ignore"):
+                found: Any = read(layout, gaps)
+                present = np.isfinite(np.asarray(found.x if isinstance(found, Dataset) else found))
+                # The total can be worked out from most of the inputs, but never from the signature's few.
+                if present[:, -1].all() if layout is short else present.mean() >= _FEWEST_PRESENT:
+                    break
+        else:
             try:
-                return read(self.layouts[1], impute)
-            except InputError:
-                remedy = (
-                    f"Or give the signature's {self.layouts[1].size - 1} inputs, and last a column {TOTAL!r}."
-                )
-                raise InputError(f"{error} {remedy}") from None
+                return read(whole, False)
+            except InputError as error:
+                advice = "" if impute else f"{error} "
+                raise InputError(
+                    f"{advice}This signature works on shares of the total count. Give most of the "
+                    f"{whole.size:,} inputs, or its own {short.size - 1} and last their example's whole "
+                    f"count, named {TOTAL!r}."
+                ) from None
+        return read(layout, gaps) if gaps else found
 
     def take(self, x: Any, groups: Any = None, confounds: Any = None, impute: bool = False) -> NewExamples:
-        rows = self._aligned(x, impute or self.cleaning.fill is not None)
-        labels, steps = (
-            labels_for(x, len(rows), groups=groups, confounds=confounds),
-            self.cleaning._replace(estimates=None),
-        )
-        gappy = (impute or steps.fill is not None) and np.isnan(rows).any()
-        if not gappy or not (impute or self.cleaning.estimates is not None):
+        steps = self.cleaning._replace(estimates=None)
+        rows, given = self._aligned(x, impute or steps.fill is not None)
+        labels = labels_for(x, len(rows), groups=groups, confounds=confounds)
+        if not ((impute or steps.fill is not None) and np.isnan(rows).any()):
             return NewExamples(measure(steps, rows), labels.groups, labels.confounds)
         measured = read_block(measure(steps._replace(fill=None), rows), slice(None))
-        estimates = self._estimate(measured)
-        return NewExamples(
-            measure(Cleaning(fill=steps.fill), measured), labels.groups, labels.confounds, estimates
-        )
+        if steps.shares and given is None and self.training:
+            measured *= self._present_share(measured)
+        estimates = self._estimate(measured, given) if impute or self.cleaning.estimates is not None else ()
+        filled = measure(Cleaning(fill=steps.fill), measured)
+        return NewExamples(filled, labels.groups, labels.confounds, estimates)
 
-    def _aligned(self, x: Any, impute: bool) -> np.ndarray:
+    def _aligned(self, x: Any, impute: bool) -> tuple[np.ndarray, np.ndarray | None]:
+        """Returns the examples on all the inputs, and which of those were read. None is all."""
         if self.kept is None:
-            return align(x, self.layout, impute=impute)
+            return align(x, self.layout, impute=impute), None
         if isinstance(x, np.ndarray) and x.shape[-1:] == (self.layout.size,) and not self.cleaning.shares:
             x = x[..., self.kept]
         rows = self.in_any_layout(lambda layout, gaps: align(x, layout, impute=gaps), impute)
         if rows.shape[1] == self.layout.size:
-            return rows
+            return rows, None
         whole = spread(rows[:, : len(self.kept)], self.kept, self.layout.size)
         if self.cleaning.shares:  # any other input can hold the rest of the total, since the model reads none
-            whole[:, np.setdiff1d(np.arange(len(self.kept) + 1), self.kept)[0]] = rows[:, -1] - np.nansum(
-                rows[:, :-1], 1
-            )
-        return whole
+            other = np.setdiff1d(np.arange(len(self.kept) + 1), self.kept)[0]
+            whole[:, other] = rows[:, -1] - np.nansum(rows[:, :-1], 1)
+        return whole, self.kept
 
-    def _estimate(self, measured: np.ndarray) -> tuple[Estimate, ...]:
-        """Fills the gaps in place."""
+    def _present_share(self, measured: np.ndarray) -> np.ndarray:
+        """Returns how much (new, 1) of the total the present inputs usually hold.
+
+        Gaps such as the training examples had count for nothing, since they were left so in the folds.
+        """
+        assert self.training is not None
+        means = column_means(self.known)
+        least = (np.isfinite(self.training.x[:, :]) @ means).min() if self.training.impute else 1
+        return np.minimum(1, np.isfinite(measured) @ means / least)[:, None]
+
+    def _estimate(self, measured: np.ndarray, given: np.ndarray | None) -> tuple[Estimate, ...]:
+        """Fills the gaps among the `given` inputs, in place."""
         if self.training is None or self.targets is None:
             raise InputError(
                 "This model holds weights alone, so it cannot estimate inputs. Fit it without --screen=false."
             )
-        inputs = np.arange(self.layout.size) if self.kept is None else self.kept
-        known, new = some_columns(self.known, self.kept), measured[:, inputs]
-        present = np.isfinite(new)
-        self._require_enough(present)
-        if self.cleaning.shares and self.kept is None and not self.training.impute:
-            # The total lacks the absent inputs, which in training held this much of it.
-            new *= present @ column_means(known)[:, None]
-            measured[:] = new
+        inputs = np.arange(self.layout.size) if given is None else given
+        known, new = some_columns(self.known, given), measured[:, inputs]
+        self.require_enough(np.isfinite(new))
         offset = np.zeros(self.layout.size) if self.offset is None else self.offset
         estimates = []
         for estimate in estimate_new(new - offset[inputs], known, self.targets, _TRIAL_ERRORS):
@@ -137,7 +150,8 @@ class Intake:
             measured[np.ix_(estimate.rows, estimate.columns)] = estimate.values + offset[estimate.columns]
         return tuple(estimates)
 
-    def _require_enough(self, present: np.ndarray) -> None:
+    def require_enough(self, present: np.ndarray) -> None:
+        """Refuses examples that have too few of the inputs. `present` is (new, inputs)."""
         assert self.training is not None
         fewest, shares = _FEWEST_PRESENT, present.mean(axis=1)
         if shares.min() < fewest and self.training.impute:  # a study may have sparser examples than that

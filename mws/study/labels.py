@@ -12,6 +12,7 @@ from mws.study.splits import codes_of
 
 MOST_CLASSES = 100
 _MOST_DESIGNED_LEVELS = 12
+_ROUNDED_STEP = 0.9  # equal steps differ by this much once they are rounded, as 0.33, 0.67 and 1 do
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,13 +65,20 @@ class Labels:
 
 
 def _looks_designed(levels: np.ndarray) -> bool:
-    """Designed levels are round numbers, or spaced about evenly on a linear or a logarithmic scale."""
+    """Designed levels are round numbers, have steps that never shrink, or fill most of a grid."""
     sizes = np.abs(levels[levels != 0])
     leading = sizes / 10 ** np.floor(np.log10(sizes) + 1e-6)
     if len(levels) < 4 or np.allclose(2 * leading, np.round(2 * leading), atol=1e-4):
         return True
-    gaps = np.diff(levels), np.diff(np.log(levels[levels > 0]))
-    return any(len(steps) > 2 and steps.max() <= 3.01 * steps.min() for steps in gaps)
+    gaps = np.diff(levels)
+    if (gaps[1:] >= _ROUNDED_STEP * gaps[:-1]).all():
+        return True
+    # Measurements lie on the grid of their last digit too, but they do not start at its first step.
+    step = gaps.min()
+    last_digit = (
+        np.isclose(np.log10(step), np.round(np.log10(step)), atol=1e-3) and abs(levels[0]) > 1.01 * step
+    )
+    return bool(np.allclose(gaps / step, np.round(gaps / step).clip(max=3), atol=0.05) and not last_digit)
 
 
 def encode(y: np.ndarray, task: str, positive: str | None = None) -> Labels:

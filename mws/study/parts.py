@@ -45,7 +45,8 @@ class Searchlight(NamedTuple):
     """For the sphere around each voxel."""
 
     score: np.ndarray  # (inputs,) R² or accuracy
-    corrected_p: np.ndarray | None  # of that score, over all spheres
+    statistic: np.ndarray  # (inputs,) what the p-value tests: R², or for classes the AUC
+    corrected_p: np.ndarray | None  # over all spheres
 
 
 class _Stage(NamedTuple):
@@ -153,7 +154,7 @@ def searchlight(validation: CrossValidation, progress: bool) -> Searchlight:
     orders = permuted_orders(validation.plan.exchange, settings.searchlight_permutations, settings.seed)
     sets = labels.targets[orders.T]
 
-    def test(batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def test(batch: np.ndarray) -> tuple[np.ndarray, ...]:
         needed, places = np.unique(spheres := neighbours(batch), return_inverse=True)
 
         def grams(stage: int) -> np.ndarray:
@@ -163,23 +164,29 @@ def searchlight(validation: CrossValidation, progress: bool) -> Searchlight:
             blocks = np.ascontiguousarray(voxels)[places.reshape(spheres.shape)]
             return blocks.swapaxes(1, 2) @ blocks
 
-        found = _scores(labels, sets, _predictions(stages, grams, sets, [SPHERE_DECAY]))
-        return found[:, 0].copy(), found[:, 1:].max(axis=0)
+        score, found = _scores(labels, sets, _predictions(stages, grams, sets, [SPHERE_DECAY]))
+        return score, found[:, 0].copy(), found[:, 1:].max(axis=0)
 
-    found, largest = _in_batches(validation, layout.size, sets, test, "Searchlight" if progress else None)
-    score = np.concatenate(found)[: layout.size]
-    return Searchlight(score, p_values(score, np.max(largest, axis=0)) if len(orders) > 1 else None)
+    *own, largest = _in_batches(validation, layout.size, sets, test, "Searchlight" if progress else None)
+    score, statistic = (np.concatenate(each)[: layout.size] for each in own)
+    return Searchlight(
+        score, statistic, p_values(statistic, np.max(largest, axis=0)) if len(orders) > 1 else None
+    )
 
 
-def _scores(labels: Labels, sets: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """Returns R² or accuracy (parts, sets). It overwrites `outputs` (parts, examples, sets, outputs)."""
-    if labels.classes is None:
-        outputs -= sets
-        return 1 - np.mean(np.einsum("bnsk,bnsk->bsk", outputs, outputs) / sets.var(axis=0), axis=2) / len(
-            sets
+def _scores(labels: Labels, sets: np.ndarray, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns R² or accuracy (parts,) for the true labels, and R² or the AUC (parts, sets).
+
+    It overwrites `outputs` (parts, examples, sets, outputs).
+    """
+    if labels.classes is not None:
+        right = class_scores(outputs[:, :, 0]).argmax(axis=-1) == labels.codes
+        return right.mean(axis=1), np.nan_to_num(
+            scores.mean_auc(sets[:, None], outputs.swapaxes(0, 1)), nan=0.5
         )
-    chosen = outputs[..., 0] > 0.5 if outputs.shape[-1] == 1 else outputs.argmax(axis=-1)
-    return np.mean(chosen == class_scores(sets).argmax(axis=-1), axis=1)
+    outputs -= sets
+    found = 1 - np.mean(np.einsum("bnsk,bnsk->bsk", outputs, outputs) / sets.var(axis=0), axis=2) / len(sets)
+    return found[:, 0].copy(), found
 
 
 def sphere_finder(layout: Layout, radius: float) -> Callable[[np.ndarray], np.ndarray]:

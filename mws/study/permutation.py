@@ -48,12 +48,14 @@ def choose_exchange(labels: Labels, structure: Structure, grouped: bool, centred
     varying = within_groups(labels.filled, units)
     share = np.mean(varying.var(axis=0) / labels.filled.var(axis=0))
     gaps = codes_of(labels.known)  # swapping only among equals leaves each target with its own examples
+    if structure.series is not None and not structure.series.any():
+        return Exchange("by shifts along the series", rows, gaps, shifts=True)
     if not grouped and varying.any():
         return Exchange("between all rows", rows, gaps)
     if not grouped or share <= (0 if centred else _WITHIN_SHARE):
         first = np.unique(units, return_index=True)[1][units]
         return Exchange("between whole groups" if grouped else "between examples", units, gaps[first])
-    if structure.in_series:
+    if structure.series is not None:
         return Exchange("by shifts within groups", rows, codes_of(units, gaps), units, shifts=True)
     scheme = "within groups" if structure.blocks.max() == rows[-1] else "of whole blocks within groups"
     return Exchange(scheme, structure.blocks, codes_of(units, gaps), units)

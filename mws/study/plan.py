@@ -102,7 +102,8 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         found_by=structure.reasons,
         exchange=choose_exchange(labels, structure, grouped, settings.center_groups),
         confound_kinds={
-            name: confound_kind(name, values, similarities) for name, values in data.confounds.items()
+            name: confound_kind(name, values, data.groups, structure.units, similarities.standardised)
+            for name, values in data.confounds.items()
         },
         cleaning=cleaning._replace(center_groups=settings.center_groups),
         estimates_gaps=data.impute
@@ -115,6 +116,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         if settings.parts is None
         else read_parts(settings.parts, settings.part_names, data.layout),
         findings=(
+            *structure.describe_units("kept together in every split, as"),
             *structure.findings,
             *_depth_findings(depths, tracked, cleaning.thinned_to),
             *data.findings,

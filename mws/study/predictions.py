@@ -13,7 +13,7 @@ from mws.study.ensemble import Answers, Ensemble, balanced_choice, half_widths
 from mws.study.labels import Labels
 from mws.study.splits import codes_of
 
-_FEWEST_FOR_R2 = 5  # examples of a group
+FEWEST_FOR_R2 = 5  # examples of a group
 
 
 class Predictions(NamedTuple):
@@ -142,7 +142,7 @@ class Scored:
         """Scores some examples by themselves. R² is about their own mean, and is NaN for very few."""
         metrics = self.metrics_of(rows)
         if self.labels.classes is None:
-            score = float(np.mean(metrics["r2"])) if len(rows) >= _FEWEST_FOR_R2 else np.nan
+            score = float(np.mean(metrics["r2"])) if len(rows) >= FEWEST_FOR_R2 else np.nan
         else:
             score = float(np.mean(self.held_out.values[rows].argmax(axis=1) == self.labels.codes[rows]))
         return {"examples": len(rows), "score": score} | {

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -47,6 +47,7 @@ class Correction(NamedTuple):
         error_after: the same with it, each standard left out in turn.
         offset: (inputs,) by which the new instrument differs. Screening always allows for it.
         prediction_offset: (inputs,) what prediction subtracts, if anything.
+        inputs: (standards, inputs) of this and any earlier transfer, so that `validate` can leave them out.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Correction(NamedTuple):
     error_after: float
     offset: np.ndarray | None
     prediction_offset: np.ndarray | None
+    inputs: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -101,11 +103,8 @@ class Predictor:
     @property
     def threshold(self) -> float | None:
         """For two classes, the positive one's probability above which `predict(balanced=True)` chooses it."""
-        return (
-            float(self.ensemble.target_mean[0])
-            if self.classes is not None and len(self.classes) == 2
-            else None
-        )
+        softmax = self.ensemble.softmax
+        return float(softmax.usual[1]) if softmax and len(softmax.usual) == 2 else None
 
     def predict(self, x: Any, *, balanced: bool = False, **known: Any) -> np.ndarray:
         """Predicts new examples.
@@ -252,7 +251,7 @@ class Predictor:
     def rows_in(self, index: int) -> Columns:
         """Returns the training examples in one of the views."""
         view = self.ensemble.views[index]
-        return view.of(self._transformed(view.transform))
+        return view.of(self.transformed(view.transform))
 
     def trimmed(self) -> Self:
         """Returns a single net that need not screen as its weights alone, and any other model as it is."""
@@ -299,7 +298,8 @@ class Predictor:
         return self.calibration
 
     @functools.cached_property
-    def _transformed(self) -> Any:
+    def transformed(self) -> Callable[[str], Columns]:
+        """Gives the cleaned training examples' varying inputs under the transform of a name."""
         data = self.held_examples()
         cleaned = remove(self.cleaning, self.intake.known, data.groups, data.confounds)
         varying = held_if_small(some_columns(cleaned, self.ensemble.varying))

@@ -15,6 +15,7 @@ _CONFIDENCE = 0.95
 # more room above the score, intervals held on simulated studies of 4 to 80 groups.
 HEADROOM = 1.35
 _BATCH_VALUES = 1 << 21
+_TRIALS_PER_CASE = 3  # an AUC near 0.5 is at best as sure as a share of this many trials for each rare case
 
 
 class Estimate(NamedTuple):
@@ -30,7 +31,8 @@ def losses(labels: Labels, outputs: np.ndarray) -> np.ndarray:
     if labels.classes is not None:
         return 1.0 * (class_scores(outputs).argmax(axis=1) != labels.codes)
     squared = np.where(labels.known, outputs - labels.targets, 0) ** 2
-    return np.mean(squared / np.nanvar(labels.targets, axis=0) / labels.known.mean(axis=0), axis=1)
+    variances = np.nanvar(labels.targets, axis=0)
+    return np.mean(squared / np.where(variances > 0, variances, np.nan) / labels.known.mean(axis=0), axis=1)
 
 
 def overlap_widening(folds: int) -> float:
@@ -93,6 +95,7 @@ def auc_estimate(
     """Returns the AUC, or for several classes the mean of each against the rest."""
     chances, count = probabilities[:, -labels.targets.shape[1] :], units.max() + 1
     value, without, rarest = float(mean_auc(labels.targets, chances)), [], []
+    trials = 0
     for members, column in zip(labels.targets.T > 0, chances.T, strict=True):
         if members.all() or not members.any():
             continue
@@ -107,10 +110,12 @@ def auc_estimate(
         )
         without.append(np.where(pairs > 0, (wins.sum() - lost) / np.maximum(pairs, 1), wins.mean()))
         rarest.append(min(len(np.unique(ours)), len(np.unique(theirs))))
+        # A jackknife cannot see how a class varies from one or two of its units.
+        trials += _TRIALS_PER_CASE * (min(len(ours), len(theirs)) if rarest[-1] > 2 else rarest[-1])
     if not without:
         return Estimate(value, 0.0, 1.0)
     fewest = min(count, 2 * sum(rarest))
-    return _proportion(value, np.mean(without, axis=0), 3 * len(units), fewest, widening * _critical(units))
+    return _proportion(value, np.mean(without, axis=0), trials, fewest, widening * _critical(units))
 
 
 def roc_curve(members: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

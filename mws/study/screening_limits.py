@@ -10,6 +10,7 @@ from mws.study.screening import BANDS, Calibration, Profile, residual_profile
 from mws.study.splits import codes_of
 
 _SINGULAR = 1e-6  # of the mean squared norm: a smaller eigenvalue may be the rounding of float32 products
+_ROOMY = 1.15  # inputs for each example
 _LEADING = 16
 _MAD_TO_SD = 1.48
 _BLINDING = 6.0, 2.5  # robust standard deviations, and times the median: so far out, an example sets no limit
@@ -21,10 +22,12 @@ _NOISY = 4.0  # times the noise of the median band
 def leave_units_out(fold: Fold, units: np.ndarray) -> tuple[np.ndarray, Position, np.ndarray]:
     """Returns the inverse metric, and each example's position and residual's coefficients among the others.
 
-    Below full rank some example lies in the space of the others, so the distances then use a ridge.
+    Below full rank some example lies in the space of the others, so the distances then use a ridge. So
+    they do with barely more inputs than examples, where leaving one out changes the space too much.
     """
     gram, values = fold.products(), fold.eigenpairs[0]
-    ridge = ridge_for_rank(gram, np.where(values > _SINGULAR * values.mean(), values, 0))
+    roomy = fold.x.shape[1] >= _ROOMY * len(gram)
+    ridge = ridge_for_rank(gram, np.where(roomy & (values > _SINGULAR * values.mean()), values, 0))
     inverse = inverse_metric(gram, ridge)
     return inverse, *left_out_position(gram, inverse, None if units.max() + 1 == len(units) else units, ridge)
 

@@ -10,15 +10,14 @@ import numpy as np
 
 from mws.committee.intervals import LEVEL, student_quantile
 from mws.compute.blocks import read_block
-from mws.compute.lazy import column_means, some_columns
+from mws.compute.lazy import column_means, some_columns, spread
 from mws.compute.projection import back_project
 from mws.data.dataset import Dataset
 from mws.data.frames import index_of, is_frame
 from mws.data.messages import counted, listing
-from mws.data.tables.paths import row_numbers
 from mws.errors import InputError
 from mws.study.ensemble import Answers, Ensemble, half_widths, wider
-from mws.study.examples import checked_labels
+from mws.study.examples import are_names, checked_labels, opened
 from mws.study.intake import NewExamples
 from mws.study.labels import Labels
 from mws.study.predictor import Correction, Predictor
@@ -34,6 +33,11 @@ _CLEAR_GAIN, _SLOPE_GAIN = 0.85, 0.5
 
 def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, confounds: Any) -> Predictor:
     """Chooses a correction by leaving out each standard, and recalibrates intervals and screening."""
+    alone = groups is None and confounds is None
+    x_new, x_old = (
+        opened(model, x_new, alone, x_old is None and y is None),
+        opened(model, x_old, False, False),
+    )
     if x_old is None and y is None and getattr(x_new, "y", None) is None:
         raise InputError(
             "A transfer needs the standards as the old instrument measured them, or their reference values. "
@@ -53,7 +57,10 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
         old = read_block(model.intake.take(x_old).x, slice(None))
         old = old[_pairing(x_new, x_old, len(rows), len(old))]
         wanted = model.answers(new._replace(x=old)).outputs
+        _require_alike(rows, old, model.answers(new).outputs, wanted)
         differences = rows - old + (0 if model.intake.offset is None else model.intake.offset)
+    if differences is not None and model.kept_inputs is not None:  # the other inputs need not have been given
+        differences = spread(differences[:, model.kept_inputs], model.kept_inputs, model.layout.size)
 
     name, errors, correct = _choose(model, new, wanted, differences)
     moved = correct(np.ones(len(rows), bool))
@@ -71,7 +78,11 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
         moved = dataclasses.replace(moved, calibration=calibration)
     before, after = (float(np.sqrt(np.nanmean(errors[key] ** 2))) for key in (_NONE, name))
     offset = None if differences is None else differences.mean(axis=0)
-    record = Correction(name, len(rows), x_old is not None, before, after, offset, moved.prediction_offset)
+    earlier = model.correction.inputs if model.correction else None
+    used = None if model.training is None else rows if earlier is None else np.vstack([earlier, rows])
+    record = Correction(
+        name, len(rows), x_old is not None, before, after, offset, moved.prediction_offset, used
+    )
     return dataclasses.replace(moved, correction=record)
 
 
@@ -90,10 +101,9 @@ def _choose(
         """Returns the intercepts and slopes (outputs,) that bring the plain outputs to the wanted ones."""
         ours = np.where(np.isnan(wanted), np.nan, plain)[rows]
         centre, target = np.nanmean(ours, axis=0), np.nanmean(wanted[rows], axis=0)
-        spread = np.nansum((ours - centre) ** 2, axis=0)
-        slopes = np.nansum((ours - centre) * (wanted[rows] - target), axis=0) / np.where(
-            spread > 0, spread, np.inf
-        )
+        squares = np.nansum((ours - centre) ** 2, axis=0)
+        products = np.nansum((ours - centre) * (wanted[rows] - target), axis=0)
+        slopes = products / np.where(squares > 0, squares, np.inf)
         slopes = np.where(sloped & (slopes > 0), slopes, 1)
         return target - slopes * centre, slopes
 
@@ -153,13 +163,30 @@ def _beyond_labels(model: Predictor, rows: np.ndarray, labels: Labels) -> np.nda
     return rows - column_means(model.intake.known) - back_project(mixtures, model.intake.known)
 
 
+def _require_alike(new: np.ndarray, old: np.ndarray, answers: np.ndarray, old_answers: np.ndarray) -> None:
+    """Refuses pairs whose inputs and answers both show that they are not the same standards."""
+
+    def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        centred = [each - each.mean(axis=0) for each in (first, second)]
+        ours, theirs = (each / (np.linalg.norm(each, axis=1, keepdims=True) + 1e-300) for each in centred)
+        return ours @ theirs.T
+
+    alike, agreement = cosines(new, old), cosines(answers, old_answers).diagonal().mean()
+    best = alike.max(axis=1).mean()
+    if len(new) >= _FEWEST_FOR_A_SLOPE and best > 0.8 and max(alike.diagonal().mean(), agreement) < best / 2:
+        row = alike.diagonal().argmin()
+        raise InputError(
+            f"The standards seem to be paired wrongly: new standard {row + 1} resembles another one's old "
+            "measurement, and not its own. Give them in the same order, or with the same IDs."
+        )
+
+
 def _pairing(x_new: Any, x_old: Any, count: int, old_count: int) -> np.ndarray:
     """Returns the old row of each new standard: by ID where both sides have IDs, and otherwise by order."""
     new, old = (
         x.ids if isinstance(x, Dataset) else index_of(x) if is_frame(x) else None for x in (x_new, x_old)
     )
-    named = not any(ids is None or np.array_equal(ids, row_numbers(len(ids))) for ids in (new, old))
-    if not named or np.array_equal(new, old):  # type: ignore[arg-type]
+    if not (are_names(new) and are_names(old)) or np.array_equal(new, old):  # type: ignore[arg-type]
         if count != old_count:
             raise InputError(
                 f"The standards are unmatched: {count} on the new instrument and {old_count} on the old, "

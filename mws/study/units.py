@@ -5,6 +5,7 @@ group it, and the inputs test each. Grouping needlessly costs a little accuracy,
 give a perfect score on noise, so the tests lean toward grouping.
 """
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -22,6 +23,8 @@ _FEWEST_LEVELS = 6  # a column with fewer is a factor of the design, not a set o
 _UNITS = Resemblance(share=0.6, z=3.0)  # what a grouping must reach
 _BY_TARGET = Resemblance(share=0.65, z=3.0)  # targets are often equal by coincidence
 _BLOCKS = Resemblance(share=0.5, z=2.0)  # permuting blocks whole is valid even where it is needless
+_SERIES = Resemblance(share=0.9, z=3.0)  # neighbours reach 0.88 in ordinary files, since instruments drift
+_STRETCHES, _SHORTEST_STRETCH = 10, 4
 _RUNS_OF_EACH_LEVEL = 4
 _MOST_TOKENS = 12
 _RUNS, _TARGET = "follow each other with one label", "have the same target value"
@@ -41,11 +44,18 @@ class Structure(NamedTuple):
 
     units: np.ndarray  # (examples,), from 0: no split parts one
     reasons: tuple[str, ...]  # of the groupings that were found; empty if the groups were given, or are none
-    blocks: (
-        np.ndarray
-    )  # (examples,), from 0: sets with one label inside the units, which permutations move whole
-    in_series: bool  # labels and inputs both drift along the rows of a unit, so permutations must only shift
+    blocks: np.ndarray  # (examples,), from 0: sets with one label inside the units, which move whole
+    series: np.ndarray | None  # (examples,), from 0: the sets along which both labels and inputs drift
     findings: tuple[str, ...]
+
+    def describe_units(self, treatment: str) -> list[str]:
+        """Returns a sentence on the units that were found, if any. `treatment` follows "they were"."""
+        sizes = np.bincount(self.units)
+        return [
+            f"Examples that {', or that '.join(self.reasons)} are not independent, so they were {treatment} "
+            f"{len(sizes):,} groups of {' to '.join(map(str, sorted({sizes.min(), sizes.max()})))}. To "
+            "decide this yourself, pass --groups or --infer-groups=false."
+        ] * bool(self.reasons)
 
 
 def find_structure(
@@ -56,32 +66,41 @@ def find_structure(
     groupings = list(_groupings(data, labels)) if infer else []
     reasons: list[str] = []
     findings: list[str] = []
+    passing = functools.partial(_passing, data=data, labels=labels, copies=copies, similarities=similarities)
+    blocks, series = np.arange(len(units)), None
     if data.groups is None:
-        units = _join_passing(groupings, data, labels, copies, similarities, reasons, findings)
-    if reasons:
-        sizes = " to ".join(map(str, sorted({np.bincount(units).min(), np.bincount(units).max()})))
-        findings.insert(
-            0,
-            f"Examples that {', or that '.join(reasons)} are not independent, so they were kept together in "
-            f"every split, as {units.max() + 1:,} groups of {sizes}. To decide this yourself, pass --groups "
-            "or --infer-groups=false.",
-        )
-    blocks, in_series = np.arange(len(units)), False
-    if infer and (reasons or data.groups is not None) and not splits_none(labels.codes, units):
-        blocks, in_series = _inside_units(groupings, labels, units, copies, similarities, findings)
+        units = _join(passing(groupings), labels, copies, similarities, reasons, findings)
+        if infer and not reasons and (stretches := _stretches(labels, copies, similarities)) is not None:
+            units, series = stretches, np.zeros_like(units)
+            reasons.append(
+                "lie near each other in a time series, along which the target and the inputs drift,"
+            )
+    else:
+        parted = [
+            each
+            for each in groupings
+            if each.reason != _RUNS
+            and splits_none(labels.codes, each.sets)
+            and not splits_none(units, each.sets)
+        ]
+        findings += [
+            f"Examples that {grouping.reason} are not independent, yet --groups parts them. The score holds "
+            "only for new measurements of these same samples. For new samples, group by the sample."
+            for grouping in passing(parted)[:1]
+        ]
+    grouped = bool(reasons) or data.groups is not None
+    if infer and grouped and series is None and not splits_none(labels.codes, units):
+        blocks, series = _inside_units(groupings, labels, units, copies, similarities, findings)
+    if not grouped:
+        findings += _named_levels(groupings, labels)
     findings += _tracking_columns(groupings, labels, units)
-    return Structure(units, tuple(reasons), blocks, in_series, tuple(findings))
+    return Structure(units, tuple(reasons), blocks, series, tuple(findings))
 
 
-def _join_passing(
-    groupings: list[Grouping],
-    data: Dataset,
-    labels: Labels,
-    copies: np.ndarray,
-    similarities: Similarities,
-    reasons: list[str],
-    findings: list[str],
-) -> np.ndarray:
+def _passing(
+    groupings: list[Grouping], data: Dataset, labels: Labels, copies: np.ndarray, similarities: Similarities
+) -> list[Grouping]:
+    """Returns the groupings that could be units and that the inputs bear out, the surest first."""
     confounds, anywhere = [codes_of(values) for values in data.confounds.values()], np.zeros_like(copies)
     passing = []
     for grouping in groupings:
@@ -96,8 +115,20 @@ def _join_passing(
             and _passes(found := similarities.within(sets, anywhere, copies), grouping.needs)
         ):
             passing.append((found.share + bool(grouping.column), grouping))
-    units = copies
-    for _, grouping in sorted(passing, key=lambda pair: (pair[1].reason in (_TARGET, _RUNS), -pair[0])):
+    passing.sort(key=lambda pair: (pair[1].reason in (_TARGET, _RUNS), -pair[0]))
+    return [grouping for _, grouping in passing]
+
+
+def _join(
+    passing: list[Grouping],
+    labels: Labels,
+    copies: np.ndarray,
+    similarities: Similarities,
+    reasons: list[str],
+    findings: list[str],
+) -> np.ndarray:
+    units, anywhere = copies, np.zeros_like(copies)
+    for grouping in passing:
         joined = join_sets(units, grouping.sets)
         if joined.max() == units.max():
             continue
@@ -136,9 +167,9 @@ def _inside_units(
     copies: np.ndarray,
     similarities: Similarities,
     findings: list[str],
-) -> tuple[np.ndarray, bool]:
-    """Returns the blocks, and whether the units are series in which the labels drift."""
-    blocks = rows = np.arange(len(units))
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Returns the blocks, and the units again if they are series in which the labels drift."""
+    blocks = np.arange(len(units))
     reasons = []
     for grouping in [
         *(each for each in groupings if each.reason not in (_RUNS, _TARGET)),
@@ -158,21 +189,55 @@ def _inside_units(
             f"Within the groups, examples that {', or that '.join(reasons)} are not independent, so the "
             f"permutations move them together, as {counted(blocks.max() + 1, 'block')}."
         )
-    if reasons or labels.classes is not None:
-        return blocks, False
-    order = np.argsort(units, kind="stable")
-    drift = within_groups(labels.filled, units)[order]
-    lagged = np.sum(drift[1:] * drift[:-1] * (np.diff(units[order]) == 0)[:, None]) / np.sum(drift**2)
-    neighbours = codes_of(np.argsort(order) // 2, units)
-    if lagged < max(0.2, 2 / np.sqrt(len(rows))) or not _passes(
-        similarities.within(neighbours, units, copies), _UNITS
-    ):
-        return blocks, False
+    if reasons or not _drifts(labels, units, copies, similarities, _UNITS):
+        return blocks, None
     findings.append(
         "Within the groups, both the target and the inputs change slowly from row to row, as in a time "
         "series. So the permutations shift each group's targets along it, and do not shuffle them."
     )
-    return blocks, True
+    return blocks, units
+
+
+def _drifts(
+    labels: Labels, scopes: np.ndarray, copies: np.ndarray, similarities: Similarities, needed: Resemblance
+) -> bool:
+    """Whether a value and the inputs both change slowly from row to row, within each scope."""
+    if labels.classes is not None:
+        return False
+    order = np.argsort(scopes, kind="stable")
+    drift = within_groups(labels.filled, scopes)[order]
+    lagged = np.sum(drift[1:] * drift[:-1] * (np.diff(scopes[order]) == 0)[:, None]) / np.sum(drift**2)
+    neighbours = codes_of(np.argsort(order) // 2, scopes)
+    return lagged >= max(0.2, 2 / np.sqrt(len(order))) and _passes(
+        similarities.within(neighbours, scopes, copies), needed
+    )
+
+
+def _stretches(labels: Labels, copies: np.ndarray, similarities: Similarities) -> np.ndarray | None:
+    """Cuts a study that is one time series into stretches of rows. A file sorted by its target is none."""
+    rows, steps = np.arange(len(copies)), np.sign(np.diff(labels.filled[:, 0]))
+    count = min(_STRETCHES, len(rows) // _SHORTEST_STRETCH)
+    is_sorted = abs(steps.sum()) > 0.6 * np.count_nonzero(steps)
+    if count < _FEWEST_LEVELS or is_sorted or labels.has_levels:
+        return None
+    stretches = join_sets(copies, rows * count // len(rows))
+    usable = _can_learn(labels, stretches, _FEWEST_LEVELS)
+    return stretches if usable and _drifts(labels, 0 * rows, copies, similarities, _SERIES) else None
+
+
+def _named_levels(groupings: list[Grouping], labels: Labels) -> list[str]:
+    """Replicates of a few samples look like a few doses, and only the user can tell which they are."""
+    if labels.classes is not None or not labels.has_levels:
+        return []
+    return [
+        f"Examples that {each.reason} have the same target, whose {each.sets.max() + 1} values were taken "
+        "for designed levels, such as doses. If each level is replicates of one sample, the score is "
+        "false: pass --groups."
+        for each in groupings
+        if each.reason != _RUNS
+        and splits_none(each.sets, labels.codes)
+        and splits_none(labels.codes, each.sets)
+    ][:1]
 
 
 def _passes(found: Resemblance, needed: Resemblance) -> bool:

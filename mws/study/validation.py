@@ -6,27 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from mws.compute.blocks import Columns, read_block
-from mws.compute.lazy import some_columns, some_rows
+from mws.compute.lazy import some_rows
 from mws.data.dataset import Dataset
 from mws.data.messages import counted, listing
 from mws.errors import InputError
 from mws.study import findings, scores, verdict
+from mws.study.copies import describe_copies, find_copies
 from mws.study.dependence import Similarities
-from mws.study.examples import checked_labels, take_examples
+from mws.study.examples import checked_labels, opened, take_examples
 from mws.study.permutation import PermutationTest, choose_exchange, permuted_orders
 from mws.study.predictions import Predictions, Scored, fields_of
 from mws.study.predictor import Predictor
 from mws.study.screening import Screening
 from mws.study.splits import codes_of, unit_means
 from mws.study.units import FEWEST_UNITS, find_structure
-from mws.views.traits import sampled_columns
 
-FEWEST_EXAMPLES = 3
-_PROBED_COLUMNS = 64
-_ROUNDING = (
-    1e-3  # of the training examples' spread: so close an example is one of them, saved with fewer digits
-)
+_FEWEST_SCORED = 3
+_OFTEN_REJECTED = 0.3
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -107,19 +103,17 @@ def validate(
     level: float,
 ) -> dict[str, Any]:
     """Returns the fields of a `Checked`."""
+    permutations = dataclasses.replace(model.settings, permutations=permutations).permutations
+    x = opened(model, x, groups is None and confounds is None, y is None, impute=impute)
     new = model.intake.take(x, groups, confounds, impute)
     every = checked_labels(model, x, new.x.shape[0], y, groups, confounds)
     labels, answers = model.labels_of(every), model.answers(new)
-    copies = np.zeros(len(every.ids), bool)
-    if model.training:
-        copies = training_copies(
-            *(some_columns(each, model.kept_inputs) for each in (new.x, model.intake.known))
-        )
-    rows = np.flatnonzero(~copies)
-    if len(rows) < FEWEST_EXAMPLES:
+    copies = find_copies(model, x, new.x, every)
+    rows = np.flatnonzero(~copies.seen)
+    if len(rows) < _FEWEST_SCORED:
         raise InputError(
-            f"Too few examples to score: {len(rows)}, beside {copies.sum()} copied from the training set. "
-            f"Give at least {FEWEST_EXAMPLES} that the model has not seen."
+            f"Too few examples to score: {len(rows)}, beside {copies.seen.sum()} copied from the training "
+            f"set. Give at least {_FEWEST_SCORED} that the model has not seen."
         )
     screening = model.screened(new, level, answers.outputs) if model.calibration else None
     data, labels = take_examples(every, rows), labels.of(rows)
@@ -131,7 +125,7 @@ def validate(
     )
     similarities = Similarities(some_rows(new.x, rows), labels)
     structure = find_structure(
-        study, labels, np.arange(len(rows)), similarities, model.settings.infer_groups and varies
+        study, labels, codes_of(copies.twins[rows]), similarities, model.settings.infer_groups and varies
     )
     predictions, test = Predictions.of(model.ensemble, answers).take(rows), None
     if permutations and varies:
@@ -147,48 +141,18 @@ def validate(
     scored = Scored(labels, predictions, structure.units, data.groups, widening=1, headroom=1)
     screening = screening and Screening(*(values[rows] for values in screening))
     found = [
-        *_about_copies(model, every.ids[copies]),
-        *(
-            sentence.replace("kept together in every split, as", "counted as")
-            for sentence in structure.findings[:1]
-            if structure.reasons
-        ),
-        *_about_the_set(data, known, screening, new.estimated[rows]),
-        *findings.describe_references(scored, data.ids, findings.doubtful_references(scored), None),
+        *describe_copies(model, every.ids, copies),
+        *structure.describe_units("counted as"),
+        *_about_the_set(model, data, known, screening, new.estimated[rows]),
     ]
+    if varies:
+        found += findings.describe_references(scored, data.ids, findings.doubtful_references(scored), None)
     own = {"data": data, "model": model, "permutation": test, "screening": screening, "known": known}
-    return fields_of(scored) | own | {"copies": every.ids[copies], "findings": tuple(found)}
-
-
-def training_copies(new: Columns, known: Columns) -> np.ndarray:
-    """Marks the new examples that have the inputs of a training example, whatever they are called."""
-    ours, theirs = (sampled_columns(each, _PROBED_COLUMNS) for each in (known, new))
-    theirs -= (mean := ours.mean(axis=0))
-    ours -= mean
-    distances = np.sum(theirs**2, axis=1)[:, None] + np.sum(ours**2, axis=1) - 2 * theirs @ ours.T
-    # A few columns tell most examples apart. Only those still close are read in full.
-    rows, twins = np.nonzero(distances <= 10 * _ROUNDING**2 * np.median(np.sum(ours**2, axis=1)))
-    copies = np.zeros(len(theirs), bool)
-    if rows.size:
-        ours, theirs = read_block(known, slice(None)), read_block(new, slice(None))
-        limit = _ROUNDING**2 * np.median(np.sum((ours - ours.mean(axis=0)) ** 2, axis=1))
-        for row, twin in zip(rows, twins, strict=True):
-            copies[row] = copies[row] or np.sum((theirs[row] - ours[twin]) ** 2) <= limit
-    return copies
-
-
-def _about_copies(model: Predictor, ids: np.ndarray) -> list[str]:
-    if model.training is None:
-        return ["This model holds weights alone, so copies of its training examples could not be looked for."]
-    sentence = (
-        f"{counted(len(ids), 'example')} with the inputs of a training example "
-        f"{'was' if len(ids) == 1 else 'were'} kept out of the score: {listing(ids, 20)}."
-    )
-    return [sentence] * bool(len(ids))
+    return fields_of(scored) | own | {"copies": every.ids[copies.seen], "findings": tuple(found)}
 
 
 def _about_the_set(
-    data: Dataset, known: np.ndarray, screening: Screening | None, estimated: np.ndarray
+    model: Predictor, data: Dataset, known: np.ndarray, screening: Screening | None, estimated: np.ndarray
 ) -> list[str]:
     sentences = []
     if known.any() and data.groups is not None:
@@ -197,10 +161,10 @@ def _about_the_set(
             f"({listing(np.unique(data.groups[known]))}). They are scored, and reported apart as known "
             "groups, since they do not show how it does on new ones."
         )
-    if screening and (rejected := np.mean(~screening.accepted)) > 0.2:
+    if screening and (rejected := np.mean(~screening.accepted)) > _OFTEN_REJECTED:
+        advice = " If they come from another instrument or site, mws transfer can move the model there."
         sentences.append(
-            f"Screening rejects {rejected:.0%} of these examples. If they come from another instrument or "
-            "site, mws transfer can move the model there."
+            f"Screening rejects {rejected:.0%} of these examples.{advice * (not model.correction)}"
         )
     if estimated.any():
         sentences.append(

@@ -4,7 +4,7 @@ import numpy as np
 
 from mws.data.messages import listing
 from mws.study.permutation import SIGNIFICANCE, PermutationTest
-from mws.study.predictions import Scored
+from mws.study.predictions import FEWEST_FOR_R2, Scored
 from mws.study.scores import Estimate, Metrics
 
 METRIC_NAMES = {"r2": "R²", "accuracy": "accuracy", "auc": "AUC"}
@@ -24,6 +24,8 @@ def score_sentences(scored: Scored, test: PermutationTest | None, whose: str = "
     judged = f"{score}, where chance gives {chance:z.3f}"
     if (auc := scored.auc) and np.isnan(auc.value):
         return [f"These examples are all of one class, so skill cannot be judged. The {score}."]
+    if np.isnan(scored.score):
+        return ["The references are all equal, so skill cannot be judged."]
     if auc:
         judged = f"AUC is {_with_interval(*auc)}, where chance gives 0.5"
     sentences = [f"{'The target can be predicted' if skilled else 'No skill was found'}: {whose} {judged}."]
@@ -34,6 +36,13 @@ def score_sentences(scored: Scored, test: PermutationTest | None, whose: str = "
         )
         if test.p_value <= SIGNIFICANCE and not skilled:
             sentences.append("That suggests some relation, but too weak a one for the model to beat chance.")
+        if test.p_value > SIGNIFICANCE and skilled:
+            sentences.append("That test shows no effect, so the verdict rests on the model's interval alone.")
+    if auc and auc.high < 0.5 and scored.widening > 1:
+        sentences.append(
+            "Such a low AUC is no reversed signal. Where the held-out groups differ in their shares of the "
+            "classes, each fold's model leans toward the classes that its own group lacks."
+        )
     if auc:
         labels, metrics = scored.labels, scored.metrics
         assert labels.classes is not None
@@ -70,13 +79,15 @@ def _with_interval(value: float, low: float, high: float) -> str:
 def _by_group(scored: Scored) -> list[str]:
     """A pooled score can come from differences between the groups, while it fails within each."""
     name, chance = ("score", 0) if scored.labels.classes is None else ("auc", 0.5)
-    values = np.array([row[name] for row in scored.by_group if row["examples"] >= 5])
+    values = np.array([row[name] for row in scored.by_group if row["examples"] >= FEWEST_FOR_R2])
     values = values[np.isfinite(values)]
     if len(values) < 2:
         return []
+    failed = np.sum(values <= chance)
+    outcome = f"is no better than chance in {failed} of" if failed else "beats chance in all"
     return [
         f"Within single groups, {'R²' if name == 'score' else 'the AUC'} runs from {values.min():z.2f} to "
-        f"{values.max():z.2f}, and is no better than chance in {np.sum(values <= chance)} of {len(values)}."
+        f"{values.max():z.2f}, and {outcome} {len(values)}."
     ]
 
 
@@ -92,8 +103,9 @@ def value_sentences(metrics: Metrics) -> list[str]:
 
 
 def against_ridge(gain: Estimate, metric: str) -> str:
-    difference = (
-        f"{METRIC_NAMES[metric]} {gain.value:+z.3f}, 95% interval {gain.low:+z.3f} to {gain.high:+z.3f}"
+    style = "+z.3f" if gain.high - gain.low > 0.002 else "+z.2g"
+    difference = "{} {}, 95% interval {} to {}".format(
+        METRIC_NAMES[metric], *(format(v, style) for v in gain)
     )
     if gain.low > 0:
         return f"The model beats tuned ridge regression ({difference})."

@@ -77,6 +77,9 @@ TRANSFORMS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+LINEAR_TRANSFORMS = ("raw", "slope")
+
+
 def transform(name: str, x: Any) -> Any:
     """Applies the transform of that name to examples × inputs."""
     return held_if_small(TRANSFORMS[name](x))

@@ -8,9 +8,10 @@ import numpy as np
 
 from mws.compute.blocks import Columns
 from mws.compute.lazy import scaled, some_columns
-from mws.core.arrays import namespace
+from mws.core.arrays import namespace, taken
 from mws.errors import InputError
 from mws.views.traits import Traits
+from mws.views.transforms import LINEAR_TRANSFORMS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +29,7 @@ class View:
 
     @property
     def is_linear(self) -> bool:
-        return self.transform in ("raw", "slope")
+        return self.transform in LINEAR_TRANSFORMS
 
 
 class FittedView(NamedTuple):
@@ -41,10 +42,7 @@ class FittedView(NamedTuple):
 
     def of(self, transformed_examples: Any) -> Columns:
         if namespace(transformed_examples) is not np:
-            return (
-                transformed_examples[:, slice(None) if self.columns is None else self.columns]
-                * self.scale[None]
-            )
+            return taken(transformed_examples, self.columns) * self.scale[None]
         return scaled(some_columns(transformed_examples, self.columns), self.scale)
 
 

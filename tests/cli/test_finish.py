@@ -32,14 +32,15 @@ def test_validate_transfer_and_validate_again(cli, run, table, second, paired):
     cli("validate", "moved.npz", second, "--out=after")
     before, after = (json.loads(Path(name, "summary.json").read_text()) for name in ("before", "after"))
     assert before["accepted"] == 0 and after["accepted"] > 0.8 and after["score"] > max(0.99, before["score"])
-    assert after["subsets"]["known_groups"]["examples"] == 24 and after["metrics"]["rmse"] < 0.1
+    assert after["subsets"]["known_groups"]["examples"] == 18 and len(after["copies"]) == 6
+    assert after["metrics"]["rmse"] < 0.1
     assert "R² is" in cli("predict", "moved.npz", second, "--target=fat", "--out=new.csv").out
 
 
 def test_bad_requests_are_refused(refused, run, table, second, study):
     model = run / "model.npz"
     assert "has not seen" in refused("validate", model, table, "--out=checked")
-    assert "is an input" in refused("validate", model, second, "--out", run, "--overwrite")
+    assert "holds a fitted run" in refused("validate", model, second, "--out", run, "--overwrite")
     write_table("blind.csv", {name: values for name, values in study.items() if name != "fat"})
     assert "'fat'" in refused("validate", model, "blind.csv", "--out=checked")
     assert "unmatched" in refused("transfer", model, second, "--old=standards.csv", "--out=moved.npz")

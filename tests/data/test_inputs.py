@@ -187,7 +187,7 @@ def test_a_marker_in_the_middle_is_a_finding(panel, kind):
     frame.insert(15, "marker", np.where(np.arange(40) == 3, np.nan, twin))
     data = read(frame.assign(y=y), target="y", impute=True)
     assert data.x.shape == (40, 31) and "'marker' nearly reproduces 'y'" in data.findings[0]
-    assert "(from 0) '15'" in from_arrays(frame.to_numpy(), y, impute=True).findings[0]
+    assert "Input '15' nearly" in from_arrays(frame.to_numpy(), y, impute=True).findings[0]
 
 
 def test_a_signal_in_all_the_inputs_is_no_leak_but_a_far_closer_twin_is(panel):

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
-from sklearn.metrics import r2_score
+from sklearn.metrics import r2_score, roc_auc_score
 
 import mws
 from mws.core import held_out_ridge
@@ -133,6 +133,9 @@ def test_spheres_score_as_ridge_on_their_voxels(classes):
         predicted = held_out(X[:P, np.linalg.norm(places - places[voxel], axis=1) <= 3], y, SPHERE_DECAY)
         expected = np.mean((predicted > 0.5) == y) if classes else r2_score(y, predicted)
         assert found.score[voxel] == pytest.approx(expected, abs=1e-6)
+        assert found.statistic[voxel] == pytest.approx(
+            roc_auc_score(y, predicted) if classes else expected, abs=1e-6
+        )
     assert found.corrected_p[17] <= 0.05 < found.corrected_p[119]
 
 

@@ -217,10 +217,11 @@ def without_extra_rows(table: Table, notes: list[str]) -> Table:
     return without_totals(table.take(np.arange(start, len(table))), notes)
 
 
-def without_totals(table: Table, notes: list[str]) -> Table:
+def without_totals(table: Table, notes: list[str], needed: Collection[str] = ()) -> Table:
+    """Leaves out the closing rows of totals and statistics, unless a model has such an input."""
     stop = len(table)
     closing = (_summary_label(table, row) for row in range(stop - 1, 0, -1))
-    labels = list(itertools.takewhile(bool, closing))
+    labels = list(itertools.takewhile(lambda label: label and label not in needed, closing))
     for label in labels if any(_TOTALS.intersection(words(label)) for label in labels) else []:
         stop -= 1
         notes.append(f"Left out {table.places[stop]} of {table.source}, {quoted(label)}, as a summary.")

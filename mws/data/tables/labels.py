@@ -167,7 +167,7 @@ def find_columns(tables: Sequence[Table], names: Sequence[str], flag: str) -> li
 def _no_such_column(tables: Sequence[Table], name: str, flag: str) -> str:
     names = [other for table in tables for other in table.names if other]
     if not names:
-        return f"{flag} {quoted(name)} needs a table of labels. Give one with --labels."
+        return f"The column {quoted(name)}, for {flag}, needs a table of labels. Give one with --labels."
     worded = [other for other in names if not other[-1].isdigit()][:2000] or names[:2000]
     close = difflib.get_close_matches(name, worded, 1)
     remedy = f"Did you mean {quoted(close[0])}?" if close else "Name one, or add a table with --labels."

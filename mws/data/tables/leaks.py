@@ -44,12 +44,12 @@ def check_leaks(
                 )
         others = np.sort(unexplained)[: min(_MOST, count // 2) + 1].max(initial=0)
         if (markers := names[columns[near & (3 * unexplained < others) & (chance * count < _CHANCE)]]).size:
-            noun = "Input" if layout.names is not None else "Column (from 0)"
-            noun = f"Each {noun.lower()} of" if len(markers) > 1 else noun
+            noun = "Each of the inputs" if len(markers) > 1 else "Input"
+            counting = " (columns count from 0)" if layout.names is None else ""
             findings.append(
-                f"{noun} {listing(markers, _MOST)} nearly reproduces "
-                f"{quoted(target)} by itself. It may be a true marker, but if it was derived from the "
-                "target, or the target from it, the score is false: leave it out."
+                f"{noun} {listing(markers, _MOST)} nearly reproduces {quoted(target)} by itself{counting}. "
+                "It may be a true marker. But if it was derived from the target, or the target from it, "
+                "the score is false: leave it out."
             )
     return tuple(findings)
 

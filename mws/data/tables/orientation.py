@@ -36,7 +36,9 @@ def oriented(table: Table, labels: Table | None, job: Reading) -> Table:
         if not reason:
             return table
         notes.append(f"Read the examples from the columns of {table.source}, because {reason}.")
-    table = without_totals(table, notes)
+    table = without_totals(
+        table, notes, () if job.model is None or job.model.names is None else job.model.names
+    )
     if examples is None:
         examples = usable & ~table.is_text & ~np.isnan(table.numbers).all(axis=0)
         examples &= [column != first and not _annotates(table, column) for column in range(len(usable))]
