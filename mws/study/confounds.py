@@ -8,7 +8,6 @@ import numpy as np
 from mws.compute.lazy import squares
 from mws.data.messages import listing, quoted
 from mws.errors import InputError
-from mws.study.dependence import chi_squared_z
 from mws.study.splits import codes_of, splits_none, unit_means, within_groups
 
 # "ordered" is removed level by level too, but a level that training lacked is corrected by the trend.
@@ -19,6 +18,7 @@ _NAMES_OF_CODES = re.compile(
     r"(.*[\W_])?(site|batch|scanner|plate|cent(er|re)|cohort|study|session|run|id|code)([\W_].*)?"
 )
 _FEW_LEVELS = 12
+_SHUFFLES, _MOST_PAIRS = 500, 2000
 _TRENDING = 3.0  # how many times more the straight line must explain than each other contrast of the levels
 
 
@@ -63,16 +63,15 @@ def confound_kind(
 def _effect_of_levels(values: np.ndarray, inputs: np.ndarray) -> tuple[bool, bool]:
     """Whether the centred inputs differ between the values beyond a line, and whether the line dominates."""
     codes, line = codes_of(values), values - values.mean(dtype=float)
-    rest, count = within_groups(inputs, codes), codes.max() + 1
-    by_line = np.sum((line @ inputs) ** 2) / (line @ line)
-    by_contrast = (squares(inputs).sum() - squares(rest).sum() - by_line) / (count - 2)
-    # Correlated inputs are worth fewer independent ones (Box, 1954).
-    products, freedom = rest @ rest.T, len(values) - count
-    noise = np.trace(products) / freedom
-    excess = max(np.sum(products**2) / freedom - noise**2, noise**2 * freedom / max(inputs.shape[1], 1))
-    independent = (count - 2) * noise**2 * freedom / excess if noise > 0 else 0
-    uneven = not independent or chi_squared_z(independent * max(by_contrast, 0) / noise, independent) > 3
-    return uneven, by_line > _TRENDING * by_contrast
+    along = line @ inputs / (line @ line)
+    rest = inputs - np.outer(line, along)
+    by_contrast = (squares(rest).sum() - squares(within_groups(rest, codes)).sum()) / (codes.max() - 1)
+    # Examples of one level are more alike than shuffled ones, if the levels have effects of their own.
+    rng, products = np.random.default_rng(0), rest @ rest.T
+    pairs = rng.permutation(np.argwhere(np.triu(codes[:, None] == codes, 1)))[:_MOST_PAIRS].T
+    orders = rng.permuted(np.tile(np.arange(len(codes)), (_SHUFFLES, 1)), axis=1)
+    null = products[orders[:, pairs[0]], orders[:, pairs[1]]].sum(axis=1)
+    return products[*pairs].sum() > null.max(), (line @ line) * (along @ along) > _TRENDING * by_contrast
 
 
 def fit_regressors(confounds: dict[str, np.ndarray], kinds: dict[str, Kind]) -> Regressors:
