@@ -25,7 +25,7 @@ _BY_TARGET = Resemblance(share=0.65, z=3.0)  # targets are often equal by coinci
 _BLOCKS = Resemblance(share=0.5, z=2.0)  # permuting blocks whole is valid even where it is needless
 _SERIES = Resemblance(share=0.9, z=3.0)  # neighbours reach 0.88 in ordinary files, since instruments drift
 _STRETCHES, _SHORTEST_STRETCH = 10, 4
-_RUNS_OF_EACH_LEVEL = 4
+_SETS_OF_EACH_LEVEL = 4
 _MOST_TOKENS = 12
 _RUNS, _TARGET = "follow each other with one label", "have the same target value"
 
@@ -76,10 +76,12 @@ def find_structure(
                 "lie near each other in a time series, along which the target and the inputs drift,"
             )
     else:
+        # A stem such as "scan 3" names a step of the design, which all subjects share, and no sample.
         parted = [
             each
             for each in groupings
             if each.reason != _RUNS
+            and _outnumbers_levels(each, labels)
             and splits_none(labels.codes, each.sets)
             and not splits_none(units, each.sets)
         ]
@@ -240,6 +242,10 @@ def _named_levels(groupings: list[Grouping], labels: Labels) -> list[str]:
     ][:1]
 
 
+def _outnumbers_levels(grouping: Grouping, labels: Labels) -> bool:
+    return not labels.has_levels or grouping.sets.max() + 1 >= _SETS_OF_EACH_LEVEL * (labels.codes.max() + 1)
+
+
 def _passes(found: Resemblance, needed: Resemblance) -> bool:
     return found.share >= needed.share and found.z >= needed.z
 
@@ -273,8 +279,7 @@ def _groupings(data: Dataset, labels: Labels) -> Iterator[Grouping]:
     if not labels.has_levels:
         proposed.append(Grouping(_TARGET, labels.codes, _BY_TARGET))
     # A file that is sorted by class, perhaps in a few batches, is no time series.
-    fewest_runs = _RUNS_OF_EACH_LEVEL * (labels.codes.max() + 1) * labels.has_levels
-    proposed += [runs for runs in _runs(labels, everywhere) if runs.sets.max() + 1 >= fewest_runs]
+    proposed += [runs for runs in _runs(labels, everywhere) if _outnumbers_levels(runs, labels)]
     seen = set()
     for grouping in proposed:
         first = np.unique(grouping.sets, return_index=True)[1][grouping.sets]

@@ -53,6 +53,14 @@ def test_replicates_that_cannot_be_kept_together_are_a_finding():
     assert "replicates of one sample" in plan_of(few, rng.normal(size=4)[rows // 15]).findings[0]
 
 
+def test_the_steps_of_a_design_are_no_replicates():
+    steps = np.arange(64) % 8
+    scans = replicated(np.random.default_rng(0), steps, [f"subject{k // 8}_scan{k % 8}" for k in range(64)])
+    assert not plan_of(
+        scans, np.array([0, 0.1, 0.2, 0.4, 0.6, 0.8, 1, 0])[steps], groups=np.arange(64) // 8
+    ).findings
+
+
 def test_two_unrelated_time_series_show_no_skill_and_related_ones_do():
     claims = 0
     for seed in range(12):
