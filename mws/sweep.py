@@ -40,6 +40,7 @@ def _column(values: Any) -> np.ndarray:
     """Returns numbers or text as such, and anything else, such as optimisers or a mixture, untouched."""
     if isinstance(values, np.ndarray | str) or not isinstance(values, Iterable):
         return np.asarray(values)
+    values = values if isinstance(values, jax.Array) else list(values)
     if any(
         isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
         for value in values
@@ -76,18 +77,26 @@ def select(table: Table, **values: Any) -> Table:
     Returns:
         A table of the rows that match.
     """
-    rows = np.all([table[name] == value for name, value in values.items()], axis=0)
+    matches = (
+        [np.array_equal(cell, value) for cell in table[name]] if np.ndim(value) else table[name] == value
+        for name, value in values.items()
+    )
+    rows = np.all(list(matches), axis=0)
     return {name: column[rows] for name, column in table.items()}
 
 
 def write_csv(table: Table, path: str | Path) -> None:
-    """Writes the columns that hold one value a row.
+    """Writes the columns that hold one value a row, or a few whole numbers, such as a shape.
 
     Args:
         table: a dict of columns.
         path: the file to write.
     """
-    columns = {name: column for name, column in table.items() if column.ndim == 1}
+    columns = {
+        name: column.tolist() if column.ndim > 1 else column
+        for name, column in table.items()
+        if column.ndim == 1 or (column.ndim == 2 and column.dtype.kind in "iu" and column.shape[1] <= 8)
+    }
     with Path(path).open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
 

@@ -14,17 +14,8 @@ from mws.core.objective import Objective
 from mws.core.path import PruningPath
 from mws.core.pruning import Pruner
 from mws.core.spectrum import decompose, project
-from mws.core.trees import Parameters
 
 MOST_COMPONENTS = 64
-
-
-def exact_damage(objective: Objective) -> Pruner:
-    """Optimal Brain Damage on the diagonal of `jax.hessian`."""
-    matrix = curvature.hessian(objective.error)
-    return pruning.optimal_brain_damage(
-        lambda net: Parameters(net).unravel(matrix(net).diagonal()), objective.decay, recipe.PRUNABLE
-    )
 
 
 def exact_surgeon(objective: Objective) -> Pruner:
@@ -33,7 +24,7 @@ def exact_surgeon(objective: Objective) -> Pruner:
 
 
 METHODS = {
-    "obd": exact_damage,
+    "obd": recipe.exact_damage,
     "obs": exact_surgeon,
     "obd_gauss_newton": recipe.damage,
     "obs_gauss_newton": recipe.surgeon,

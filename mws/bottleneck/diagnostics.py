@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from mws.bottleneck.basis import effective_rank, rank_holding
 from mws.bottleneck.geometry import divide_or_zero, gains_and_cosines, unit_scale
 from mws.core.arrays import matmul, safe_sqrt
+from mws.core.checks import require
 from mws.core.eigen import eigenpairs
 from mws.core.trees import widened
 
@@ -93,7 +94,8 @@ def diagnose(weights: jax.Array, *, metric: jax.Array | None = None) -> Diagnosi
 
     The layer is a bottleneck if its rank R is below its number of inputs: a local one if R equals its
     number of active units, and a distributed one if R is lower. R is the 99%-energy rank where that is
-    lower than random weights would give, and the exact rank otherwise.
+    lower than random weights would give, and the exact rank otherwise. In a layer of under about ten units
+    or inputs, random weights sometimes pass for a bottleneck.
 
     Args:
         weights: (units, inputs).
@@ -111,6 +113,7 @@ def diagnose(weights: jax.Array, *, metric: jax.Array | None = None) -> Diagnosi
     References:
         Kruschke (1989), section 3.
     """
+    require(jnp.isfinite(weights).all(), "The weights are not finite. Training diverged: lower its rate.")
     active = active_units(weights, metric=metric)
     units, inputs = jnp.sum(active), weights.shape[1]
     singular = _singular_values(jnp.where(active[:, None], unit_scale(weights), 0), metric)

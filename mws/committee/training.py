@@ -99,7 +99,8 @@ def fit(
         learned: (learned views, 6, n, n), for the members with `learn_view`, in their order, each with as
             many as its `views`: a Gram matrix for each inner refit, and last one for all the training rows.
         folds: (n,) inner folds from 0 to 9, and -1 outside the mask, where `learned` was made for them.
-        largest_fold: a bound on an inner fold's rows. Where `units` are traced, it saves much time.
+        largest_fold: a bound on an inner fold's rows, which saves much time where `units` are traced. Rows
+            beyond it are never held out, so it must be a true bound.
 
     Returns:
         The committee, with its answers for all n rows.
@@ -117,6 +118,9 @@ def fit(
         Lautrup et al. (1994), Massive Weight Sharing, sections 2 and 3.
     """
     _check_shapes(grams, targets, mask, units)
+    if units is not None and not isinstance(units, jax.Array):  # JAX would cut large codes to 32 bits
+        units = np.unique(units, return_inverse=True)[1].astype(np.int32)
+    _check_values(grams, targets, mask, units, classes)
     lineup = default_members(classes) if members is None else resolve_members(members)
     if members is None and learned is None:
         lineup = tuple(member for member in lineup if not member.learn_view)
@@ -216,6 +220,20 @@ def _largest_fold(rows: int, units: Any, folds: Any) -> int:
         return rows
     sizes = np.ones(rows, int) if units is None else np.unique(np.asarray(units), return_counts=True)[1]
     return int(np.sort(sizes)[-len(sizes) // INNER_FOLDS :].sum())
+
+
+def _check_values(grams: Any, targets: Any, mask: Any, units: Any, classes: bool) -> None:
+    """Traced values cannot be checked. Faults in them show as NaN."""
+    if any(isinstance(each, jax.core.Tracer) for each in (grams, targets, mask, units)):
+        return
+    rows = np.flatnonzero(np.asarray(mask) > 0)
+    seen = np.asarray(targets)[rows]
+    if len(np.unique(rows if units is None else np.asarray(units)[rows])) < 2:
+        raise InputError("The mask leaves fewer than two units, and tuning takes two. Train on more rows.")
+    if not (np.isfinite(seen).all() and np.isfinite(grams).all()):
+        raise InputError("A Gram matrix or a training row's target is not finite. Leave those examples out.")
+    if classes and not 0 <= seen.min() <= seen.max() <= 1:
+        raise InputError("With classes=True, the targets are indicators. Pass jax.nn.one_hot of the labels.")
 
 
 def _check_shapes(grams: Any, targets: Any, mask: Any, units: Any) -> None:

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Literal
 
+from mws.core.flow import Wires
 from mws.core.layouts import LayerInputs, Layout, patches
 from mws.core.trees import Parameters, Paths, PyTree, is_parameter, leaves_by_path, match_paths
 from mws.errors import InputError
@@ -56,6 +57,7 @@ class _Follower:
         self.shapes = shapes
         self.biases: dict[str, str] = {}
         self.other_uses: set[str] = set()  # such as the lookup in an embedding that is also the readout
+        self.wires = Wires()
 
     def run(self, program: Any, arguments: Sequence[_Value], uses: list[_Use]) -> list[_Value]:
         jaxpr, constants = getattr(program, "jaxpr", program), getattr(program, "consts", ())
@@ -73,11 +75,15 @@ class _Follower:
         for equation in jaxpr.eqns:
             operands, options = [read(name) for name in equation.invars], equation.params
             if equation.primitive.name in _CALLS:
-                results = self.run(options.get("jaxpr") or options["call_jaxpr"], operands, uses)
+                called = options.get("jaxpr") or options["call_jaxpr"]
+                self.wires.pass_on(equation.invars, getattr(called, "jaxpr", called).invars)
+                results = self.run(called, operands, uses)
+                self.wires.pass_on(getattr(called, "jaxpr", called).outvars, equation.outvars)
             elif equation.primitive.name == "scan":
                 results = self._scan(equation, operands, uses)
             else:
                 outputs = _evaluate(equation, [value for value, _ in operands])
+                self.wires.carry(equation)
                 origins = self._follow(equation, operands, uses)
                 results = list(itertools.zip_longest(outputs, origins))
             values.update(zip(equation.outvars, results, strict=True))
@@ -135,6 +141,10 @@ class _Follower:
             return indexed
         sides = [side for side, origin in enumerate(origins) if origin and not origin.product]
         weights = origins[sides[0]] if len(sides) == 1 else None
+        if name in ("mul", "div") and not sides and not all(np.ndim(value) for value, _ in operands):
+            scaled = next(origin for origin in origins if origin)
+            self.wires.note(scaled.path, scaled=True)
+            return [scaled]
         if weights and name == "add" and (output := origins[1 - sides[0]]):
             self.biases[output.path] = weights.path
         elif weights and weights.axes is not None and len(self.shapes[weights.path]) > 1:
@@ -148,9 +158,11 @@ class _Follower:
             elif name in ("mul", "div") and equation.outvars[0].aval.shape == np.shape(operands[sides[0]][0]):
                 if np.ndim(operands[1 - sides[0]][0]):  # scaling by one number leaves a plain layer
                     self._used_otherwise(operands)
+                self.wires.note(weights.path, scaled=True)
                 return [weights]
             if inputs:
                 uses.append(_Use(inputs, weights.path, weights.layer))
+                self.wires.multiplied(equation, sides[0], weights.path, inputs.layout)
                 return [_Origin(weights.path, None, product=True)]
         self._used_otherwise(operands)
         return []
@@ -268,7 +280,8 @@ def _capture(function: Callable[[PyTree], Any], params: PyTree) -> tuple[dict[st
         if inputs := _gathered([use for use in uses if use.path == path]):
             bias = follower.biases.get(path)
             bias = bias if bias is not None and inputs.layout.takes_bias(follower.shapes[bias]) else None
-            found[path] = LayerInputs(inputs.patterns, dataclasses.replace(inputs.layout, bias=bias))
+            layout = dataclasses.replace(inputs.layout, bias=bias)
+            found[path] = LayerInputs(inputs.patterns, layout, follower.wires.wirings[path])
     return found, follower.other_uses
 
 

@@ -215,7 +215,8 @@ def _refit(change: jax.Array, mask: jax.Array, matrix: jax.Array) -> jax.Array:
 
     def ratio(above: jax.Array, below: jax.Array) -> jax.Array:
         above, below = above.sum(axis=1, keepdims=True), below.sum(axis=1, keepdims=True)
-        return jnp.where(below > 0, above / jnp.where(below > 0, below, 1), 0)
+        # A row that has converged stops, or its gradient would divide by rounding errors.
+        return jnp.where(below > settled, above / jnp.where(below > settled, below, 1), 0)
 
     def step(_: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         change, residual, direction = state
@@ -224,5 +225,9 @@ def _refit(change: jax.Array, mask: jax.Array, matrix: jax.Array) -> jax.Array:
         left = residual - length * curved
         return change + length * direction, left, left + ratio(left**2, residual**2) * direction
 
-    residual = -(mask * matmul(change, matrix))
+    slope = matmul(change, matrix)
+    residual, settled = (
+        -(mask * slope),
+        jnp.finfo(slope.dtype).eps ** 2 * jnp.sum(slope**2, axis=1, keepdims=True),
+    )
     return jax.lax.fori_loop(0, _REFIT_STEPS, step, (change, residual, residual))[0]

@@ -65,6 +65,14 @@ class Layout:
         return [n for n in shape if n > 1] == [n for n in self.sizes(self.stack + self.units) if n > 1]
 
 
+class Wiring(NamedTuple):
+    """What the traced program shows of a layer's surroundings."""
+
+    interleaved: bool | None = None  # whether the feeding layer's units vary fastest among the inputs
+    parted: bool = False  # its own units are reshaped into sets, such as heads, whose size the model knows
+    scaled: bool = False  # its product is scaled before the bias is added
+
+
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class LayerInputs:
@@ -74,10 +82,12 @@ class LayerInputs:
         patterns: (layers, patterns, inputs). A pattern is an example, a token or a convolution's patch.
             There is one layer unless the array is a stack, or a convolution with groups.
         layout: the roles of the weight array's axes.
+        wiring: how the layer is joined to its neighbours, which `remove_units` needs.
     """
 
     patterns: jax.Array
     layout: Layout = dataclasses.field(metadata={"static": True})
+    wiring: Wiring = dataclasses.field(default=Wiring(), metadata={"static": True})
 
 
 def patches(images: jax.Array, window: Sequence[int], groups: int, **geometry: Any) -> jax.Array:

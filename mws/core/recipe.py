@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 
-from mws.core.curvature import gauss_newton, gauss_newton_diagonal, hessian_diagonal
+from mws.core.curvature import gauss_newton, gauss_newton_diagonal, hessian
 from mws.core.least_squares import levenberg_marquardt
 from mws.core.masks import Pruned, full_mask
 from mws.core.network import Network, drop_dead_units, forward, init_network
 from mws.core.objective import Objective
 from mws.core.path import PruningCurve, PruningPath, pruning_path
 from mws.core.pruning import Pruner, magnitude_pruning, optimal_brain_damage, optimal_brain_surgeon
-from mws.core.trees import PyTree
+from mws.core.trees import Parameters, PyTree
 
 PRUNABLE = Network(hidden_weights=True, hidden_bias=True, output_weights=True, output_bias=False)  # type: ignore[arg-type]
 
@@ -24,8 +24,11 @@ def damage(objective: Objective) -> Pruner:
 
 
 def exact_damage(objective: Objective) -> Pruner:
-    """Optimal Brain Damage on the exact Hessian's diagonal."""
-    return optimal_brain_damage(hessian_diagonal(objective.error), objective.decay, PRUNABLE)
+    """Optimal Brain Damage on the diagonal of `jax.hessian`."""
+    matrix = hessian(objective.error)
+    return optimal_brain_damage(
+        lambda net: Parameters(net).unravel(matrix(net).diagonal()), objective.decay, PRUNABLE
+    )
 
 
 def surgeon(objective: Objective) -> Pruner:

@@ -14,6 +14,7 @@ from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
 from mws.core.arrays import Array, center_metric, center_rows, matmul, namespace
 from mws.core.batching import map_each, safe_under_vmap, solve_each
 from mws.core.eigen import eigenpairs
+from mws.errors import InputError
 
 DECAYS = np.logspace(-8, 3, 23)  # for a Gram matrix whose mean diagonal is one
 _FINE_GRID_EXAMPLES, _COARSE_DECAYS = 256, 10  # beyond that many, trying decays costs more than diagonalising
@@ -198,7 +199,7 @@ def held_out_ridge(grams: jax.Array, targets: jax.Array, folds: jax.Array, decay
 
     Returns:
         Predictions (parts, folds, rows, sets, outputs), each by a fit without its fold. The padding's are
-        zero.
+        zero. They are NaN where the data are, or where rounding has swamped a matrix.
 
     Examples:
         >>> import jax, jax.numpy as jnp
@@ -213,7 +214,14 @@ def held_out_ridge(grams: jax.Array, targets: jax.Array, folds: jax.Array, decay
     def stack(grams: jax.Array, *shared: jax.Array) -> jax.Array:
         return map_each(lambda gram: _held_out(gram, *shared), grams)
 
-    return safe_under_vmap(stack)(*map(jnp.asarray, (grams, targets, folds, decays)))
+    shapes = [np.shape(each) for each in (grams, targets, folds, decays)]
+    if [len(shape) for shape in shapes] != [3, 3, 2, 1] or shapes[0][1:] != shapes[1][:1] * 2:
+        raise InputError(
+            f"grams, targets, folds and decays have shapes {', '.join(map(str, shapes))}. Give (parts, p, "
+            "p), (p, sets, outputs), (folds, rows) and (decays,)."
+        )
+    grams = jnp.asarray(grams, jnp.result_type(grams, jnp.float32))
+    return safe_under_vmap(stack)(grams, *map(jnp.asarray, (targets, folds, decays)))
 
 
 def _held_out(gram: jax.Array, targets: jax.Array, folds: jax.Array, decays: jax.Array) -> jax.Array:
@@ -221,6 +229,7 @@ def _held_out(gram: jax.Array, targets: jax.Array, folds: jax.Array, decays: jax
     ones, identity = jnp.ones(size, gram.dtype), jnp.eye(size, dtype=gram.dtype)
     gram, columns = center_metric(gram, ones), targets.reshape(size, -1).astype(gram.dtype)
     gram *= size / jnp.where(jnp.trace(gram) > 0, jnp.trace(gram), jnp.inf)
+    decays = jnp.maximum(decays.astype(gram.dtype), 8 * size * jnp.finfo(gram.dtype).eps)
     padding = jax.vmap(jnp.diag)((folds == size).astype(gram.dtype))
 
     def rows_of(values: jax.Array) -> jax.Array:
@@ -257,6 +266,7 @@ def _held_out(gram: jax.Array, targets: jax.Array, folds: jax.Array, decays: jax
     if len(decays) == 1:
         residuals = fit(decays[0])[0]
     else:
-        start = jnp.zeros_like(rows_of(columns)), jnp.full((len(folds), sets), jnp.inf, gram.dtype)
-        (residuals, _), _ = jax.lax.scan(better, start, decays.astype(gram.dtype))
+        failed = jnp.where(rows_of(ones)[..., None] > 0, jnp.nan, jnp.zeros_like(rows_of(columns)))
+        start = failed, jnp.full((len(folds), sets), jnp.inf, gram.dtype)
+        (residuals, _), _ = jax.lax.scan(better, start, decays)
     return (rows_of(columns) - residuals).reshape(*folds.shape, sets, outputs)

@@ -20,8 +20,8 @@ from mws.core.layer_hessian import (
     positive_inverse,
 )
 from mws.core.layers import Inputs, Layer, find_layers, map_layers
-from mws.core.layouts import Axes, Layout
-from mws.core.trees import Paths, PyTree, leaves_by_path, match_paths, replace_leaves
+from mws.core.layouts import Axes, Layout, Wiring
+from mws.core.trees import Paths, PyTree, by_path, leaves_by_path, match_paths, replace_leaves
 from mws.errors import InputError
 
 
@@ -68,8 +68,8 @@ def remove_units(
         damping: see `prune_layer`.
 
     Returns:
-        `(params, kept)`. Flax nnx and Equinox run the parameters as they are. For Flax linen, build the
-        module again with the new width.
+        `(params, kept)`. Dense and convolution layers of nnx and Equinox run the parameters as they are.
+        Build a linen module, or attention, again with the new width.
 
     Examples:
         Units 0 and 2 are twins, so one can go at almost no cost.
@@ -99,17 +99,28 @@ def remove_units(
         raise InputError(f"layer '{layer}' also matches the next layer, '{next_layer}'. Leave that one out.")
     units = producer.shape[producer.units[0]]
 
-    # Where channels are the last axis they also vary fastest in a flattened image, and in a filter.
-    interleaved = producer.units[0] == len(producer.shape) - 1
+    captured = by_path(leaves, first) if isinstance(first, Mapping) else {}
+    wirings = {path: getattr(captured.get(path), "wiring", Wiring()) for path in (*unit_axes, next_path)}
+    if parted := [path for path in unit_axes if wirings[path].parted]:
+        raise InputError(
+            f"The model reshapes the units of '{parted[0]}' into sets, such as attention's heads, and would "
+            "cut fewer units in the wrong places. Give the heads an axis of their own in the weights, as "
+            "Flax does, or use prune_model."
+        )
     columns = np.arange(consumer.weights.shape[-1])
     sized = [axis for axis in consumer.layout.inputs if consumer.layout.shape[axis] > 1]
+    interleaved = wirings[next_path].interleaved
+    if interleaved is None or len(sized) > 1:
+        # Where channels are the last axis they also vary fastest in a filter, and usually in a flattened
+        # image.
+        interleaved = producer.units[0] == len(producer.shape) - 1
     if not sized or consumer.layout.shape[sized[-interleaved]] % units:
         raise InputError(
             f"'{consumer.name}', of shape {consumer.layout.shape}, cannot be fed by the {units} units of "
             f"'{layer}'. Name the layer that comes next."
         )
     by_unit = columns.reshape(-1, units).T if interleaved else columns.reshape(units, -1)
-    count, bias = _count(keep, units), consumer.layout.bias
+    count, bias = _count(keep, units), None if wirings[next_path].scaled else consumer.layout.bias
     narrow = functools.partial(_narrow, by_unit=by_unit, damping=damping, keep=count, centre=bias is not None)
     kept, weights, shift = map_layers(narrow, consumer.weights, hessians[next_path])
 

@@ -123,7 +123,7 @@ def read_study(path: Any, job: Reading) -> Dataset:
     links: list[Column] = []  # the columns that joined the tables
     label_rows = None
     for table in filter(None, (listing_table, labels)):
-        table = in_volume_order(table, notes) if source.paths is None and not tables else table
+        table = in_volume_order(table, job) if source.paths is None and not tables else table
         rows, found = join(tables, source.paths, source.count, table, options, notes)
         tables, links = [table.take(rows), *tables], links + found
         label_rows = tables[0].places if positions(table, options.target) else label_rows

@@ -6,8 +6,6 @@ give a perfect score on noise, so the tests lean toward grouping.
 """
 
 import functools
-import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,28 +13,23 @@ import numpy as np
 from mws.data.dataset import Dataset
 from mws.data.messages import counted, quoted
 from mws.study.dependence import Resemblance, Similarities, association
+from mws.study.groupings import (
+    ALIKE,
+    RUNS,
+    TARGET,
+    VERY_ALIKE,
+    Grouping,
+    label_runs,
+    outnumbers_levels,
+    propose_groupings,
+)
 from mws.study.labels import Labels
 from mws.study.splits import codes_of, join_sets, splits_none, within_groups
 
 FEWEST_UNITS = 3  # one to test on, and two to tune between
 _FEWEST_LEVELS = 6  # a column with fewer is a factor of the design, not a set of subjects
-_UNITS = Resemblance(share=0.6, z=3.0)  # what a grouping must reach
-_BY_TARGET = Resemblance(share=0.65, z=3.0)  # targets are often equal by coincidence
 _BLOCKS = Resemblance(share=0.5, z=2.0)  # permuting blocks whole is valid even where it is needless
-_SERIES = Resemblance(share=0.9, z=3.0)  # neighbours reach 0.88 in ordinary files, since instruments drift
 _STRETCHES, _SHORTEST_STRETCH = 10, 4
-_SETS_OF_EACH_LEVEL = 4
-_MOST_TOKENS = 12
-_RUNS, _TARGET = "follow each other with one label", "have the same target value"
-
-
-class Grouping(NamedTuple):
-    """One way in which examples may belong together."""
-
-    reason: str  # completes "Examples that ..."
-    sets: np.ndarray  # (examples,), from 0
-    needs: Resemblance | None  # None needs no test
-    column: str | None = None
 
 
 class Structure(NamedTuple):
@@ -63,7 +56,7 @@ def find_structure(
 ) -> Structure:
     """Given groups are the units. Otherwise all groupings that pass are joined, while enough units remain."""
     units = copies if data.groups is None else join_sets(copies, codes_of(data.groups))
-    groupings = list(_groupings(data, labels)) if infer else []
+    groupings = list(propose_groupings(data, labels)) if infer else []
     reasons: list[str] = []
     findings: list[str] = []
     passing = functools.partial(_passing, data=data, labels=labels, copies=copies, similarities=similarities)
@@ -80,14 +73,15 @@ def find_structure(
         parted = [
             each
             for each in groupings
-            if each.reason != _RUNS
-            and _outnumbers_levels(each, labels)
+            if (each.is_named or each.reason == TARGET)
+            and outnumbers_levels(each, labels)
             and splits_none(labels.codes, each.sets)
             and not splits_none(units, each.sets)
         ]
         findings += [
-            f"Examples that {grouping.reason} are not independent, yet --groups parts them. The score holds "
-            "only for new measurements of these same samples. For new samples, group by the sample."
+            f"Examples that {grouping.reason} are not independent, yet they lie in different groups. The "
+            "score holds only for new measurements of these same samples. For new samples, group by the "
+            "sample."
             for grouping in passing(parted)[:1]
         ]
     grouped = bool(reasons) or data.groups is not None
@@ -117,7 +111,7 @@ def _passing(
             and _passes(found := similarities.within(sets, anywhere, copies), grouping.needs)
         ):
             passing.append((found.share + bool(grouping.column), grouping))
-    passing.sort(key=lambda pair: (pair[1].reason in (_TARGET, _RUNS), -pair[0]))
+    passing.sort(key=lambda pair: (not pair[1].is_named, -pair[0]))
     return [grouping for _, grouping in passing]
 
 
@@ -137,16 +131,12 @@ def _join(
         # Any coarser grouping passes for the replicates inside it, so it must show more than those. Row order
         # alone shows too little, since real files drift.
         retested = reasons and grouping.needs and similarities.within(grouping.sets, anywhere, units)
-        if (
-            retested
-            and grouping.needs
-            and (grouping.reason == _RUNS or not _passes(retested, grouping.needs))
-        ):
+        if retested and grouping.needs and (grouping.reason == RUNS or not _passes(retested, grouping.needs)):
             continue
         fewest = FEWEST_UNITS if grouping.needs is None else _FEWEST_LEVELS
         if _can_learn(labels, joined, fewest):
             units = joined
-            reasons.append(grouping.reason)
+            reasons += [grouping.reason] * (grouping.reason not in reasons)
         elif grouping.needs is None or grouping.column:
             findings.append(
                 f"Examples that {grouping.reason} are not independent, but keeping them together would leave "
@@ -174,8 +164,8 @@ def _inside_units(
     blocks = np.arange(len(units))
     reasons = []
     for grouping in [
-        *(each for each in groupings if each.reason not in (_RUNS, _TARGET)),
-        *_runs(labels, units),
+        *(each for each in groupings if each.is_named),
+        *label_runs(labels, units),
     ]:
         sets = codes_of(grouping.sets, units, labels.codes)
         if splits_none(blocks, sets):
@@ -191,7 +181,7 @@ def _inside_units(
             f"Within the groups, examples that {', or that '.join(reasons)} are not independent, so the "
             f"permutations move them together, as {counted(blocks.max() + 1, 'block')}."
         )
-    if reasons or not _drifts(labels, units, copies, similarities, _UNITS):
+    if reasons or not _drifts(labels, units, copies, similarities, ALIKE):
         return blocks, None
     findings.append(
         "Within the groups, both the target and the inputs change slowly from row to row, as in a time "
@@ -224,7 +214,7 @@ def _stretches(labels: Labels, copies: np.ndarray, similarities: Similarities) -
         return None
     stretches = join_sets(copies, rows * count // len(rows))
     usable = _can_learn(labels, stretches, _FEWEST_LEVELS)
-    return stretches if usable and _drifts(labels, 0 * rows, copies, similarities, _SERIES) else None
+    return stretches if usable and _drifts(labels, 0 * rows, copies, similarities, VERY_ALIKE) else None
 
 
 def _named_levels(groupings: list[Grouping], labels: Labels) -> list[str]:
@@ -236,14 +226,8 @@ def _named_levels(groupings: list[Grouping], labels: Labels) -> list[str]:
         "for designed levels, such as doses. If each level is replicates of one sample, the score is "
         "false: pass --groups."
         for each in groupings
-        if each.reason != _RUNS
-        and splits_none(each.sets, labels.codes)
-        and splits_none(labels.codes, each.sets)
+        if each.is_named and splits_none(each.sets, labels.codes) and splits_none(labels.codes, each.sets)
     ][:1]
-
-
-def _outnumbers_levels(grouping: Grouping, labels: Labels) -> bool:
-    return not labels.has_levels or grouping.sets.max() + 1 >= _SETS_OF_EACH_LEVEL * (labels.codes.max() + 1)
 
 
 def _passes(found: Resemblance, needed: Resemblance) -> bool:
@@ -264,53 +248,3 @@ def _tracking_columns(groupings: list[Grouping], labels: Labels, units: np.ndarr
                     "--confounds or --groups."
                 )
     return findings
-
-
-def _groupings(data: Dataset, labels: Labels) -> Iterator[Grouping]:
-    """Yields each way of grouping once, by the most telling of its reasons."""
-    everywhere = np.zeros(len(data.ids), int)
-    proposed = [Grouping("share an ID", codes_of(data.ids), None)]
-    if data.label_rows is not None:
-        proposed.append(Grouping("share a row of labels", codes_of(data.label_rows), None))
-    for name, text in data.descriptors.items():
-        alone = np.where(text == "", np.arange(len(text)), -1)  # empty cells have nothing in common
-        proposed.append(Grouping(f"share a value of {quoted(name)}", codes_of(text, alone), _UNITS, name))
-    proposed += _stems(data.ids)
-    if not labels.has_levels:
-        proposed.append(Grouping(_TARGET, labels.codes, _BY_TARGET))
-    # A file that is sorted by class, perhaps in a few batches, is no time series.
-    proposed += [runs for runs in _runs(labels, everywhere) if _outnumbers_levels(runs, labels)]
-    seen = set()
-    for grouping in proposed:
-        first = np.unique(grouping.sets, return_index=True)[1][grouping.sets]
-        if 0 < grouping.sets.max() < len(first) - 1 and first.tobytes() not in seen:
-            seen.add(first.tobytes())
-            yield grouping
-
-
-def _stems(ids: np.ndarray) -> list[Grouping]:
-    """Proposes what IDs have in common without their last parts, or without any one part."""
-    tokens = [re.findall(r"\d+|[^\W\d_]+", name.casefold()) for name in ids.tolist()]
-    longest = min(max(map(len, tokens)), _MOST_TOKENS)
-    stems = [[parts[:count] for parts in tokens] for count in range(1, longest)]
-    stems += [[parts[:-count] or parts for parts in tokens] for count in range(1, min(longest, 4))]
-    stems += [[parts[:place] + parts[place + 1 :] for parts in tokens] for place in range(longest - 1)]
-    groupings = []
-    for stem in stems:
-        sets = codes_of(np.array([" ".join(parts) for parts in stem]))
-        if len(pair := ids[sets == np.bincount(sets).argmax()][:2]) == 2:
-            reason = f"have IDs with one stem (such as {quoted(pair[0])} and {quoted(pair[1])})"
-            groupings.append(Grouping(reason, sets, _UNITS))
-    return groupings
-
-
-def _runs(labels: Labels, scopes: np.ndarray) -> list[Grouping]:
-    """Proposes the runs of one label in each scope, unless a random order would give as many."""
-    order = np.argsort(scopes, kind="stable")
-    inside = np.diff(scopes[order]) == 0
-    goes_on = inside & (np.diff(labels.codes[order]) == 0)
-    cells = codes_of(scopes, labels.codes)
-    by_chance = np.sum((np.bincount(cells)[cells] - 1) / np.bincount(scopes)[scopes])
-    if goes_on.sum() <= by_chance + np.sqrt(by_chance * (1 - by_chance / max(inside.sum(), 1))):
-        return []
-    return [Grouping(_RUNS, np.append(0, np.cumsum(~goes_on))[np.argsort(order)], _UNITS)]

@@ -125,7 +125,7 @@ def test_calibration_recovers_a_known_temperature(x64):
     rng = np.random.default_rng(2)
     outputs = rng.normal(size=(5000, 3))
     labels = (outputs / 0.5 + rng.gumbel(size=outputs.shape)).argmax(axis=1)
-    temperature, offsets = probabilities.calibrate(outputs, np.eye(3)[labels], np.ones(5000))
+    temperature, offsets, _ = probabilities.calibrate(outputs, np.eye(3)[labels], np.ones(5000))
     assert temperature == pytest.approx(0.5, rel=0.06) and np.abs(offsets).max() < 0.05
 
 

@@ -48,9 +48,16 @@ def test_replicates_that_cannot_be_kept_together_are_a_finding():
     rng, rows = np.random.default_rng(0), np.arange(60)
     by_day = replicated(rng, rows % 20, [f"W{k % 20}" for k in rows])
     found = plan_of(by_day, rng.normal(size=20)[rows % 20], groups=rows // 20).findings
-    assert "share an ID are not independent, yet --groups parts them" in found[0]
+    assert "share an ID are not independent, yet they lie in different groups" in found[0]
     few = replicated(rng, rows // 15, [f"W{k // 15}_{k % 15}" for k in rows])
     assert "replicates of one sample" in plan_of(few, rng.normal(size=4)[rows // 15]).findings[0]
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 6])
+def test_unnamed_replicates_in_a_file_sorted_by_class_are_found(size):
+    rng, samples = np.random.default_rng(0), np.arange(72) // size
+    assert (plan_of(replicated(rng, samples), np.arange(72) < 36).units == samples).all()
+    assert not plan_of(rng.normal(size=(72, 60)), np.arange(72) < 36).grouped
 
 
 def test_the_steps_of_a_design_are_no_replicates():

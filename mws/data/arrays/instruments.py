@@ -11,11 +11,17 @@ from mws.data.messages import decoding, quoted
 from mws.data.options import ReadOptions
 from mws.data.tables.cells import find_notation, parse_cells
 from mws.data.tables.grids import find_separator, read_lines, split_lines
-from mws.data.tables.names import runs_one_way
+from mws.data.tables.names import key, runs_one_way
 from mws.errors import InputError
 
 # OPUS keeps raw and reference spectra beside the result. The sample's own channel is the last resort.
 _OPUS_RESULTS = ("a", "t", "r", "km", "atr", "logr", "ra", "pas", "e", "pw", "sm")
+_LONGEST_STEP = 20  # times the next one
+_QUANTITIES = (
+    ("abs", "absorbance"),
+    (("%t", "t%", "transmi"), "transmittance"),
+    (("%r", "r%", "refl"), "reflectance"),
+)
 _EXPORT = "Export it as two columns of text."
 
 
@@ -31,18 +37,28 @@ def format_of(path: Path) -> str | None:
         return None
     with decoding(path, "a spectrum"), path.open("rb") as file:
         start = file.read(200)
-        file.seek(max(0, path.stat().st_size - 2000))
-        end = file.read().translate(None, b'\0"').decode("latin-1").splitlines()[1:]
+        samples = []
+        for place in (0, 0.25, 0.5, 0.75, 1):  # a header or a footer may be longer than the numbers
+            file.seek(int(place * max(0, path.stat().st_size - 2000)))
+            samples.append(file.read(2000).translate(None, b'\0"').decode("latin-1").splitlines()[1:])
     if start.startswith(b"\n\n\xfe\xfe"):
         return "OPUS"
     if path.suffix.lower() in (".jdx", ".dx", ".jcamp", ".jcm") or b"##JCAMP" in start.upper():
         return "JCAMP-DX"
     if path.suffix.lower() == ".spc":
         return "SPC"
-    lines = split_lines("", end, find_separator(end)).lines
-    rows = [line.split("\t") for line in map(str.strip, lines) if line.lstrip("+-")[:1].isdigit()]
+    return "text" if any(map(_holds_pairs, samples[::-1])) else None
+
+
+def _numeric(lines: list[str]) -> list[str]:
+    return [line for line in lines if line.strip().lstrip('"+-')[:1].isdigit()]
+
+
+def _holds_pairs(sample: list[str]) -> bool:
+    numeric = _numeric(sample)
+    rows = [line.strip().split("\t") for line in split_lines("", numeric, find_separator(numeric)).lines]
     pairs = sum(len(row) == 2 for row in rows)
-    return "text" if pairs > 3 and pairs >= len(rows) - 3 else None
+    return pairs > 3 and pairs >= len(rows) - 3
 
 
 def read_spectra(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:
@@ -92,7 +108,7 @@ def _spc(path: Path) -> list[Spectrum]:
 def _text(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:
     """Takes the longest run of lines that start with a number, so that any header or footer is skipped."""
     lines = read_lines(path, options.encoding, notes)
-    grid = split_lines(str(path), lines, find_separator(lines, options.separator))
+    grid = split_lines(str(path), lines, find_separator(_numeric(lines) or lines, options.separator))
     notation = find_notation(grid.source, grid.lines, grid.separator, options.decimal)
     pairs = [[*line.lstrip().split("\t"), "label"][:2] for line in grid.lines]
     numbers, words = (part.reshape(-1, 2) for part in parse_cells(np.ravel(pairs).tolist(), notation))
@@ -106,6 +122,15 @@ def _text(path: Path, options: ReadOptions, notes: list[str]) -> list[Spectrum]:
             "numbers. Correct it, or pass --decimal point or --decimal comma."
         )
     axis, values = numbers[run[int(words[run[0], 1]) :]].T  # a header may end in a line such as "512 points"
+    steps = np.diff(axis)
+    if len(steps) > 8 and not 0 < steps[0] / (steps[1] or np.inf) < _LONGEST_STEP and np.all(steps[1:]):
+        notes.append(
+            f"Took line {grid.numbers[run[0]]} of {path} for a header, since it is far off the axis."
+        )
+        axis, values = axis[1:], values[1:]
     if not runs_one_way(axis, slack=0.02):
         raise InputError(f"The first column of {path} neither rises nor falls. Put the wavelengths first.")
-    return [Spectrum(axis, values)]
+    heading = key(pairs[run[0] - 1][1]) if run[0] else ""
+    return [
+        Spectrum(axis, values, next((name for start, name in _QUANTITIES if heading.startswith(start)), ""))
+    ]

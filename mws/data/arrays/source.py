@@ -8,7 +8,7 @@ import numpy as np
 
 from mws.data import limits
 from mws.data.arrays.memory import as_matrix
-from mws.data.arrays.variables import read_variables
+from mws.data.arrays.variables import read_variables, vectors_of
 from mws.data.dataset import Reading
 from mws.data.layout import Layout, table_layout
 from mws.data.matrix import IN_MEMORY_BYTES, select, settle_gaps
@@ -17,7 +17,7 @@ from mws.data.options import ReadOptions
 from mws.data.tables.matching import find_inputs
 from mws.data.tables.names import AXIS_WORDS, key
 from mws.data.tables.source import Request, Source
-from mws.data.tables.table import Table, table_from_columns
+from mws.data.tables.table import Table
 from mws.errors import InputError
 
 _AXIS_NAMES = AXIS_WORDS | {"axis", "genes", "feature names"}
@@ -54,7 +54,7 @@ def array_source(path: Path, job: Reading) -> Source:
             )
     axes = [name for name, values in variables.items() if key(name) in _AXIS_NAMES and values.size == width]
     names = axes and [text.strip().removesuffix(".0") for text in variables.pop(axes[0]).astype(str).flat]
-    source = matrix_source(matrix, names, _vectors(path, variables, count), job, transposed)
+    source = matrix_source(matrix, names, vectors_of(path, variables, count), job, transposed)
     return dataclasses.replace(source, defaults=defaults)
 
 
@@ -79,20 +79,7 @@ def array_table(path: Path, options: ReadOptions) -> Table:
     """Opens an array file that holds labels alone."""
     variables = read_variables(path, options.target[0] if options.target else "y")
     lengths = [len(values) for values in map(np.squeeze, variables.values()) if values.ndim]
-    return _vectors(path, variables, max(lengths, default=0))
-
-
-def _vectors(path: Path, variables: dict[str, np.ndarray], count: int) -> Table:
-    """Returns the variables that have one value for each of `count` examples; Y[1], Y[2] for a matrix."""
-    columns = []
-    for name, values in variables.items():
-        if values.dtype.names and values.shape == (count,):
-            columns += [(field, values[field]) for field in values.dtype.names]
-        elif values.size == count and count in values.shape:
-            columns.append((name, np.array(values).ravel()))
-        elif values.ndim == 2 and len(values) == count and values.shape[1] <= 100:
-            columns += [(f"{name}[{number}]", np.array(column)) for number, column in enumerate(values.T, 1)]
-    return table_from_columns(str(path), columns, count)
+    return vectors_of(path, variables, max(lengths, default=0))
 
 
 def _matrix_name(path: Path, variables: dict[str, np.ndarray], job: Reading) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mws.data import limits
 from mws.data.messages import decoding
+from mws.data.tables.table import Table, table_from_columns
 from mws.errors import InputError
 
 ARRAY_FILES = (".npy", ".npz", ".mat")
@@ -103,3 +104,16 @@ def _from_hdf5(path: Path, group: Any, prefix: str, total: list[int]) -> Iterato
 
 def _characters(codes: np.ndarray) -> str:
     return codes.astype("<u2").tobytes().decode("utf-16-le")
+
+
+def vectors_of(path: Path, variables: dict[str, np.ndarray], count: int) -> Table:
+    """Returns the variables that have one value for each of `count` examples; Y[1], Y[2] for a matrix."""
+    columns = []
+    for name, values in variables.items():
+        if values.dtype.names and values.shape == (count,):
+            columns += [(field, values[field]) for field in values.dtype.names]
+        elif values.size == count and count in values.shape:
+            columns.append((name, np.array(values).ravel()))
+        elif values.ndim == 2 and len(values) == count and values.shape[1] <= 100:
+            columns += [(f"{name}[{number}]", np.array(column)) for number, column in enumerate(values.T, 1)]
+    return table_from_columns(str(path), columns, count)

@@ -9,6 +9,7 @@ from typing import Any
 
 from mws.data.images.scans import Scan
 from mws.data.messages import counted, decoding, listing
+from mws.data.tables.names import words
 from mws.errors import InputError
 
 _SUBJECT = re.compile(r"(?<![a-z])(sub-[a-z\d]+|(?:subj?|subject|participant)[-_]?\d+)", re.I)
@@ -56,7 +57,7 @@ def pair_events(runs: Sequence[str], events: Sequence[Path], notes: list[str]) -
 
 
 def _pair_in_order(runs: Sequence[str], events: Sequence[Path], notes: list[str]) -> list[Path]:
-    """Other names pair up in order, if the numbers that tell them apart agree."""
+    """Other names pair up in order, if the numbers or words that tell them apart agree."""
 
     def numbers(paths: Sequence[str | Path]) -> set[tuple[int, ...]]:
         found = [
@@ -65,7 +66,12 @@ def _pair_in_order(runs: Sequence[str], events: Sequence[Path], notes: list[str]
         ]
         return {column for column in zip(*found, strict=False) if len(set(column)) > 1}
 
-    if len(runs) != len(events) or numbers(runs) != numbers(events):
+    def own_words(paths: Sequence[str | Path]) -> list[set[str]]:
+        found = [set(words(str(path))) for path in paths]
+        return [own - set.intersection(*found) for own in found]
+
+    told_apart = numbers(runs) or all(map(set.intersection, own_words(runs), own_words(events)))
+    if len(runs) != len(events) or numbers(runs) != numbers(events) or not told_apart:
         raise InputError(
             f"The names of the runs ({listing(runs, 2)}) and of the events ({listing(events, 2)}) do not "
             "pair up. List each run and its events in two columns of a table, given as --images and --events."

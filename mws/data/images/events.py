@@ -13,15 +13,19 @@ from mws.data.images.scans import Scan, open_scans, volume_ids
 from mws.data.images.source import scans_source
 from mws.data.messages import counted, listing
 from mws.data.options import ReadOptions
+from mws.data.tables.columns import names_an_id
+from mws.data.tables.ids import is_file_name
 from mws.data.tables.labels import positions
 from mws.data.tables.listed import listed_files, locate
 from mws.data.tables.names import key
 from mws.data.tables.opening import open_table
+from mws.data.tables.paths import natural_order
 from mws.data.tables.source import Source
 from mws.data.tables.table import Table, table_from_columns
 from mws.errors import InputError
 
 _LAG = 5.0  # seconds: the haemodynamic response peaks about then
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _SUBJECT_COLUMNS = ("subject", "subject id", "participant id", "participant", "sub", "subj")
 
 
@@ -124,6 +128,13 @@ def _runs_within(table: Table, scan: Scan, onsets: np.ndarray, seconds: float) -
     if np.isfinite(table.numbers[:, column]).all():
         names = table.numbers[:, column]
     order = list(dict.fromkeys(names) if names.dtype.kind == "U" else np.unique(names))
+    if names.dtype.kind == "U" and len({name.translate(_NO_DIGITS) for name in order}) == 1:
+        order.sort(key=lambda name: natural_order(Path(name)))
+    elif names.dtype.kind == "U" and np.sum(names[1:] != names[:-1]) >= len(order):
+        raise InputError(
+            f"The rows of {table.source} mix the runs {listing(order)}, so nothing shows their order in "
+            f"{scan.name}. Number the runs, or list the events run by run."
+        )
     runs, (volumes, spare) = np.array([order.index(name) for name in names]), divmod(scan.count, len(order))
     restarted = onsets.max() < volumes * seconds
     if spare or not (restarted or np.array_equal(onsets // (volumes * seconds), runs)):
@@ -158,6 +169,15 @@ def _labels(
     places = [f"{place} of {own.table.source}" for own in events for place in own.table.places]
     table = dataclasses.replace(table, places=np.array(places), has_ids=True, originals={})
     named = [(one, c) for one in filter(None, (listed, table)) for c in positions(one, _SUBJECT_COLUMNS)]
+    if listed is not None and not named:  # an ID that repeats in a table of runs is a subject's
+        named = [
+            (listed, column)
+            for column, name in enumerate(listed.names)
+            if name
+            and names_an_id(name)
+            and 1 < len(set(cells := listed.text(column))) < len(listed)
+            and not is_file_name(cells[0])
+        ]
     people = len(set(named[0][0].text(named[0][1]))) if named else 1
     groups = named[0][0].names[named[0][1]] if people > 1 else "run" if len(set(runs)) > 1 else None
     if not (options.groups or model):

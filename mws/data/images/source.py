@@ -14,9 +14,12 @@ from mws.data.messages import listing, quoted
 from mws.data.tables.labels import positions
 from mws.data.tables.listed import listed_path
 from mws.data.tables.names import key
+from mws.data.tables.paths import spm_volume
 from mws.data.tables.source import Request, Source
 from mws.data.tables.table import Table
 from mws.errors import InputError
+
+_SEARCHED_COLUMNS = 60
 
 
 def scans_source(scans: list[Scan], job: Reading) -> Source:
@@ -50,12 +53,30 @@ def by_example(table: Table, columns: list[int], folder: Path, job: Reading) -> 
     return table.take(left), cells[pairs]
 
 
-def in_volume_order(table: Table, notes: list[str]) -> Table:
-    """Sorts the labels of a 4-D file by their column of volume numbers, if they have one."""
-    for column, name in enumerate(table.names):
-        if key(name) in ("volume", "vol", "frame", "volume index", "volume number"):
-            ordered = table.take(np.argsort(table.numbers[:, column]))
-            if ordered is not table and ordered.counts_rows(column):
-                notes.append(f"Sorted the rows of {table.source} by {quoted(name)}.")
-                return ordered
+def in_volume_order(table: Table, job: Reading) -> Table:
+    """Sorts the labels of a 4-D file by their column of volume numbers, and asks about one that may be so."""
+    doubtful = []
+    for column, name in enumerate(table.names[:_SEARCHED_COLUMNS]):
+        spm = [spm_volume(cell)[1] for cell in table.text(column)] if table.is_text[column] else [None]
+        numbers = table.numbers[:, column] if None in spm else np.array(spm)
+        order = np.argsort(numbers)
+        if len(table) < 3 or numbers[order[0]] not in (0, 1) or (np.diff(numbers[order]) != 1).any():
+            continue
+        if None not in spm or key(name) in ("volume", "vol", "frame", "volume index", "volume number"):
+            job.notes.extend(
+                [f"Sorted the rows of {table.source} by {quoted(name)}."] * bool((np.diff(order) < 0).any())
+            )
+            return table.take(order)
+        if (
+            len(table) > 7
+            and (np.diff(order) < 0).any()
+            and column not in positions(table, job.options.target)
+        ):
+            doubtful.append(table.title(column))
+    if doubtful:
+        raise InputError(
+            f"The column {quoted(doubtful[0])} of {table.source} numbers the examples in another order than "
+            "its rows. If it gives their places in the data, call it 'volume'. If the rows are in the right "
+            "order, add a column 'volume' that counts them."
+        )
     return table

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mws.data.arrays.variables import ARRAY_FILES, read_variables
+from mws.data.arrays.variables import ARRAY_FILES, read_variables, vectors_of
 from mws.data.dataset import Reading
 from mws.data.frames import is_frame
 from mws.data.messages import counted, decoding, quoted
@@ -16,13 +16,17 @@ from mws.data.tables.lines import cell_count, first_cells
 from mws.data.tables.listed import listed_path
 from mws.data.tables.names import match
 from mws.data.tables.paths import is_path
+from mws.data.tables.table import Table
 from mws.errors import InputError
+
+_WORKBOOKS = (".xlsx", ".xls", ".ods")
 
 
 class Stack(NamedTuple):
     source: str
     matrices: np.ndarray  # (examples, nodes, nodes)
     headers: list[str] | None = None
+    table: Table | None = None  # the file's vectors that have a value for each matrix
 
 
 def read_stack(given: Any, default_name: str, options: ReadOptions, notes: list[str]) -> Stack:
@@ -39,12 +43,14 @@ def read_stack(given: Any, default_name: str, options: ReadOptions, notes: list[
     path = Path(given).expanduser()
     if path.suffix.lower() in ARRAY_FILES:
         return _variable(path, options)
+    if path.suffix.lower() in _WORKBOOKS:
+        raise InputError(f"{path} is a workbook, and matrices are not read from those. Save it as CSV.")
     return _parcels(path) if path.name.lower().endswith(".pconn.nii") else _text(path, options, notes)
 
 
 def holds_matrices(path: Any, job: Reading) -> bool:
     """Whether a file is meant as matrices. A table that lists them has a file's name in its last row."""
-    if (suffix := Path(path).suffix.lower()) in (*ARRAY_FILES, ".nii", ".xlsx", ".xls", ".ods"):
+    if (suffix := Path(path).suffix.lower()) in (*ARRAY_FILES, ".nii", *_WORKBOOKS):
         return suffix in (*ARRAY_FILES, ".nii")
     lines = read_lines(Path(path), job.options.encoding, [])
     cells = split_lines(str(path), lines, find_separator(lines, job.options.separator)).lines[-1].split("\t")
@@ -87,7 +93,9 @@ def _variable(path: Path, options: ReadOptions) -> Stack:
     matrices = _stacked(str(path), variables[chosen[0]])
     count, nodes, _ = matrices.shape
     texts = [one for one in variables.values() if one.dtype.kind == "U" and one.size == nodes != count]
-    return Stack(str(path), matrices, np.char.strip(texts[0].ravel()).tolist() if len(texts) == 1 else None)
+    headers = np.char.strip(texts[0].ravel()).tolist() if len(texts) == 1 else None
+    table = vectors_of(path, variables, count) if 1 < count != nodes else None
+    return Stack(str(path), matrices, headers, table if table and table.names else None)
 
 
 def _parcels(path: Path) -> Stack:
@@ -109,7 +117,8 @@ def _text(path: Path, options: ReadOptions, notes: list[str]) -> Stack:
     left = width == len(rows) + 1 and _could_name(values[:, 0], words[:, 0])
     if len(rows) == width > 2:  # with names on both sides, or on neither
         numbered = across[1:] == down[1:] and _could_name(values[0, 1:], words[0, 1:])
-        counts = width > 4 and (np.diff(values[0, 1:]) == 1).all()
+        steps = np.diff(values[0, 1:])
+        counts = (width > 4 and (steps == 1).all()) or (width > 8 and (steps > 0).all())
         blank_corner = not np.isfinite(values[0, 0]) and np.isfinite(values.diagonal()[1:]).any()
         top = left = bool(words[0, 1:].mean() > 0.5 or (numbered and (counts or blank_corner)))
     matrices = _stacked(str(path), values[top:, left:])

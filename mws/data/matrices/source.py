@@ -62,7 +62,8 @@ def matrices_source(given: Any, job: Reading) -> Source:
 
     files = [str(one) for one in (*items, options.nodes) if is_path(one)]
     paths = np.array(sources) if len(names) == len(items) and is_path(items[0]) else None
-    return Source(len(names), load, names=names, paths=paths, files=files)
+    table = stacks[0].table if len(stacks) == 1 else None
+    return Source(len(names), load, table, names=names, paths=paths, files=files)
 
 
 def _shared_headers(stacks: list[Stack], model: Layout | None) -> list[str] | None:

@@ -118,10 +118,11 @@ def choose_inputs(table: Table, candidates: np.ndarray, notes: list[str]) -> np.
 
 def _edge(table: Table, free: np.ndarray, order: range) -> Iterator[int]:
     """Yields the columns that are no measurements, from one end of the table to where those begin."""
-    run = 0
+    run, fractions = 0, np.sum(table.numbers[:1] % 1 > 0) > free.sum() / 2
     for column in order:
         if free[column] and not _is_text(table, column, True) and not _is_bookkeeping(table, column):
-            if (run := run + 1) == _MEASUREMENTS_IN_A_ROW:
+            # Among fractions, a column of whole numbers stays an input, but may be one more code.
+            if (run := run + (not (fractions and table.is_whole(column)))) == _MEASUREMENTS_IN_A_ROW:
                 return
         else:
             run = 0

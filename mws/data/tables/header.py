@@ -222,10 +222,27 @@ def without_totals(table: Table, notes: list[str], needed: Collection[str] = ())
     stop = len(table)
     closing = (_summary_label(table, row) for row in range(stop - 1, 0, -1))
     labels = list(itertools.takewhile(lambda label: label and label not in needed, closing))
-    for label in labels if any(_TOTALS.intersection(words(label)) for label in labels) else []:
+    # "sd" is also a gene and a subject's initials, so alone it counts only if the numbers bear it out.
+    if not any((_TOTALS - {"sd"}).intersection(words(label)) for label in labels):
+        computed = _summarises(table.numbers[:, :: 1 + len(table.names) // 200], max(1, len(labels)))
+        unclear = not labels or "sd" in map(key, labels)
+        labels = (labels or [table.row_text(stop - 1)[0]]) if computed and unclear else []
+    for label in labels:
         stop -= 1
         notes.append(f"Left out {table.places[stop]} of {table.source}, {quoted(label)}, as a summary.")
     return table.take(np.arange(stop))
+
+
+def _summarises(numbers: np.ndarray, closing: int) -> bool:
+    """Whether one of the closing rows is the mean, sum or spread of the rows above, whatever it is called."""
+    numbers = numbers[:, np.isfinite(numbers).all(axis=0)]
+    body, rows = numbers[:-closing], numbers[-closing:]
+    if len(body) < 5 or (varies := np.ptp(body, axis=0) > 0).sum() < 10:
+        return False
+    spreads = body.std(axis=0, ddof=1)
+    statistics = np.array([body.mean(axis=0), body.sum(axis=0), spreads])
+    close = np.abs(rows[:, None] - statistics)[..., varies] < 0.01 * spreads[varies]
+    return bool((close.mean(axis=2) > 0.9).any())
 
 
 def _is_header_row(table: Table, row: int, numeric: np.ndarray) -> bool:

@@ -1,8 +1,6 @@
 """Finds the columns that name the examples, and each example's row in a table of labels."""
 
-import collections
-from collections.abc import Callable, Collection, Sequence
-from pathlib import PureWindowsPath
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,15 +8,13 @@ import numpy as np
 from mws.data.messages import counted, listing, quoted
 from mws.data.options import ReadOptions
 from mws.data.tables.columns import names_an_id
+from mws.data.tables.ids import look_up
 from mws.data.tables.labels import Column, positions
-from mws.data.tables.names import key, vocabulary, words
+from mws.data.tables.names import key, words
 from mws.data.tables.table import Table
 from mws.errors import InputError
 
 _SEARCHED_COLUMNS = 60
-_FILE_ENDINGS = vocabulary(
-    "nii img hdr gii mgh mgz gz bz2 spc jdx dx dpt txt csv tsv dat asc bam sam cram fastq fq cel raw mzml"
-)
 # How surely a column names the examples. Two sure ones must match; a possible one counts if it mostly does.
 _COUNTER, _POSSIBLE, _SURE = range(3)
 
@@ -69,51 +65,6 @@ def namings(table: Table, options: ReadOptions, shared: Any = (), unique: bool =
     return found
 
 
-def is_file_name(name: str) -> bool:
-    return "." in name and name.rpartition(".")[2].lower() in _FILE_ENDINGS
-
-
-def _stem(name: str) -> str:
-    """Takes the folder and the format off a file's name."""
-    name = PureWindowsPath(name).name if is_file_name(name) else name
-    while is_file_name(name):
-        name = name.rpartition(".")[0]
-    return key(name)
-
-
-def _bare(name: str) -> str:
-    """R turns TCGA-01 into TCGA.01, and 1A into X1A."""
-    text = " ".join(key(word) for word in words(name))
-    return text[1:] if text[:1] == "x" and text[1:2].isdigit() else text
-
-
-def look_up(ids: Sequence[str], cells: Sequence[str], within: bool = False) -> list[list[int]]:
-    """Returns, for each ID, the rows of `cells` that spell it most closely, or else stand `within` it."""
-    found: list[list[int]] = [[] for _ in ids]
-    spellings: list[Callable[[str], str]] = [str, key, _stem, _bare]
-    for spelling in spellings:
-        rows = collections.defaultdict(list)
-        for row, cell in enumerate(cells):
-            if spelled := spelling(cell):
-                rows[spelled].append(row)
-        claimed = {row for hits in found for row in hits}  # "s1" has its own row, so "S1" is someone else
-        found = [
-            hits or [row for row in rows.get(spelling(name), ()) if row not in claimed]
-            for hits, name in zip(found, ids, strict=True)
-        ]
-        if all(found):
-            return found
-    for index, name in enumerate(ids):  # sub-01 names both sub-01_pet.nii and sub-01/pet.nii
-        path = PureWindowsPath(name)
-        base = path.stem if path.suffix[1:].isdigit() else _stem(path.name)  # OPUS counts in the suffix
-        for depth in (1, 2, 3) if not found[index] and (within or is_file_name(name)) else ():
-            parts = _bare(" ".join([*path.parts[-depth:-1], base])).split()
-            runs = {" ".join(parts[a:b]) for b in range(len(parts) + 1) for a in range(b)} & rows.keys()
-            longest = [run for run in runs if not any(f" {run} " in f" {other} " for other in runs - {run})]
-            found[index] = found[index] or sorted(row for run in longest for row in rows[run])
-    return found
-
-
 def join(
     tables: list[Table], paths: Any, count: int, labels: Table, options: ReadOptions, notes: list[str]
 ) -> tuple[np.ndarray, list[Column]]:
@@ -137,8 +88,12 @@ def join(
                 alike = bool(one.column and other.column and key(one.column.name) == key(other.column.name))
                 trials.append(((certainty > _COUNTER, single, alike), one, other, found))
     if trials:
-        (named, _, _), one, other, found = max(trials, key=lambda trial: trial[0])
+        merit, one, other, found = max(trials, key=lambda trial: trial[0])
+        named = merit[0]
         assert other.column is not None
+        if not options.id:
+            rivals = [(each.column, rows) for own, _, each, rows in trials if own == merit and named]
+            _require_clear(other.column, found, rivals, one.ids)
         rows = _checked(one.ids, found, labels, other.ids, other.column.name, notes)
         links = [one.column] if one.column else []
     elif all(sure):
@@ -160,6 +115,25 @@ def join(
     for pair in () if named else (pair for pairs in shared for pair in pairs):
         _require_same_order(*pair, rows)
     return rows, links
+
+
+def _require_clear(column: Column, found: list[list[int]], rivals: list[Any], ids: list[str]) -> None:
+    """Asks where two columns join equally well, or where a few bare numbers match by coincidence."""
+    labels, used = column.table, {row for rows in found for row in rows}
+    for rival, rows in rivals:
+        if rows != found and rival != column and all(found):
+            raise InputError(
+                f"Both {quoted(column.name)} and {quoted(rival.name)} of {labels.source} match the examples, "
+                "and give them different rows. Name the right one with --id."
+            )
+    by_part = not labels.is_text[column.position] and not set(map(key, ids)) <= set(map(key, column.text))
+    if by_part and all(found) and 2 * len(used) <= min(len(found), len(labels)):
+        raise InputError(
+            f"The numbers in {quoted(column.name)} occur in names such as {listing(ids, 2)}, but all "
+            f"{len(found):,} examples would share {len(used):,} of the {len(labels):,} rows of "
+            f"{labels.source}. Write the IDs as the names have them; or if that is right, pass --id "
+            f"{column.name!r}."
+        )
 
 
 def _namesakes(table: Table, labels: Table, taken: Collection[int]) -> list[tuple[Column, Column]]:
@@ -211,7 +185,8 @@ def _checked(
         if len(rows) > 1 and len({tuple(labels.row_text(row)) for row in rows}) > 1:
             raise InputError(
                 f"{quoted(example)} has {len(rows)} different rows in {labels.source} "
-                f"({', '.join(labels.places[rows[:4]])}). Keep one, or name another column with --id."
+                f"({', '.join(labels.places[rows[:4]])}). Keep one, name another column with --id, or "
+                "write the IDs in full, as the examples' names have them."
             )
     notes.append(f"Joined {labels.source} by {quoted(name)}.")
     if spare.size:

@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mws.data.messages import listing, quoted
-from mws.data.tables.cells import NO_LABEL, UNKNOWN, almost_number, to_number
+from mws.data.tables.cells import NO_LABEL, UNKNOWN, Notation, almost_number, to_number
 from mws.data.tables.names import key
 from mws.data.tables.table import Table
 from mws.errors import InputError
 
 _CONDITION = re.compile(r"(.+?)\s*(==|!=|<=|>=|=|<|>)\s*(.*)", re.S)
 # Each is also a class somewhere: ND is a normal diet, and a dash a negative test.
-_PERHAPS_UNKNOWN = ("nd", "n.d.", "n/d", "-", "undetermined", "indeterminate")
+_PERHAPS_UNKNOWN = ("nd", "n.d", "n.d.", "n/d", "-", "undetermined", "indeterminate")
+_PLINK_CODES = {"-9", "0", "1", "2"}  # of which 0 and -9 are unknown
 _ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -51,7 +52,13 @@ class Column(NamedTuple):
         labels = self.text[rows & ~self.absent()].tolist()
         numbers = {label: to_number(label, self.table.notation) for label in dict.fromkeys(labels)}
         worded = None in numbers.values()
-        marks = _marks_among_words(list(numbers)) if worded else _marks_among_numbers(numbers)
+        marks = _marks_among_words(list(numbers)) if worded else _marks_among_numbers(numbers, labels)
+        if (
+            self.name == "PHENOTYPE"
+            and self.table.names[:2] == ["FID", "IID"]
+            and set(numbers) <= _PLINK_CODES
+        ):
+            marks |= {"0": True} if {"1", "2"} <= set(numbers) else {}
         stated = [values for name, _, values in map(_parsed, conditions) if key(name) == key(self.name)]
         real = set(map(key, ",".join(stated).replace("|", ",").split(",")))
         marks = {mark: sure for mark, sure in marks.items() if key(mark) not in real}
@@ -119,11 +126,16 @@ def _marks_among_words(labels: list[str]) -> dict[str, bool]:
     plain = {label: key(label).strip("[]()'") for label in labels}
     marks = [label for label in labels if plain[label] in UNKNOWN | NO_LABEL | {"-9", "-99", "-999"}]
     doubtful = [label for label in labels if plain[label] in _PERHAPS_UNKNOWN and "+" not in labels]
+    others = [label for label in labels if label not in marks]
+    denials = [label for label in others if plain[label].startswith(("not ", "missing", "unassigned"))]
+    denials += [label for label in others if plain[label] == "-1" or set(plain[label]) == {"9"}]
+    worded = sum(label not in denials and to_number(label, Notation()) is None for label in others)
+    doubtful += denials if worded > 1 else []
     # With one class beside it, as in known and unknown faces, it may be the other class.
     return dict.fromkeys(marks, len(labels) - len(marks) > 1) | dict.fromkeys(doubtful, False)
 
 
-def _marks_among_numbers(numbers: dict[str, Any]) -> dict[str, bool]:
+def _marks_among_numbers(numbers: dict[str, Any], labels: list[str]) -> dict[str, bool]:
     """Returns the nines, and -1, that stand apart from the other values, and whether each is a sure mark."""
     nines = {mark: value for mark, value in numbers.items() if value == -1 or not f"{value:g}".strip("-9.")}
     rest = [value for mark, value in numbers.items() if mark not in nines and np.isfinite(value)]
@@ -131,7 +143,9 @@ def _marks_among_numbers(numbers: dict[str, Any]) -> dict[str, bool]:
     for mark, value in nines.items() if len(rest) > 1 else ():
         far = abs(value) >= 9 and min(abs(value - other) for other in rest) > 2 * np.ptp(rest)
         lone_negative = value < 0 and value % 1 == 0 and (min(rest) > 0 or (min(rest) == 0 and value < -1))
-        if far or lone_negative:
+        beyond = max(value - max(rest), min(rest) - value) > 0.1 * np.ptp(rest)
+        repeats = labels.count(mark) > 1 and len(rest) > len(labels) / 2
+        if far or lone_negative or (beyond and abs(value) >= (99 if repeats else 999)):
             marks[mark] = bool(far and not 0 < value < 999)
     return marks
 

@@ -14,7 +14,7 @@ from mws.errors import InputError
 
 _NEARLY = 0.1  # the share of the target that such an input leaves unexplained
 _CHANCE = 0.005  # of so close a match in any of the columns, were they all noise
-_MOST = 8  # more such inputs than this are a strong signal, and none of them stands out
+_MOST = 16  # more such inputs than this are a strong signal, and none of them stands out
 _SHORTLIST = 20
 
 
@@ -31,6 +31,10 @@ def check_leaks(
     for target, values in zip(targets, y.reshape(len(y), -1).T, strict=True):
         columns, unexplained, chance = _best_inputs(x, values, edges)
         near, at_edge = unexplained <= _NEARLY, np.isin(columns, edges)
+        # Replicates of a reference stand side by side, and a few may reach past the edge.
+        for _ in range(3):
+            beside = columns[near & at_edge]
+            at_edge |= near & (np.isin(columns - 1, beside) | np.isin(columns + 1, beside))
         others = np.sort(unexplained[~at_edge])[:3].max(initial=0)  # one or two may be true markers
         twins = columns[near & at_edge & (3 * unexplained < others) & (chance * len(edges) < _CHANCE)]
         if ask and 0 < len(twins) <= _MOST:
@@ -81,7 +85,7 @@ def _best_inputs(x: Any, y: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, 
         ranks, labels = _ranks(values[known]), codes[known]
         if known.mean() < 0.5 or not np.ptp(ranks) or not np.ptp(labels):
             continue
-        by_order = 1 - np.corrcoef(ranks, _ranks(labels))[0, 1] ** 2 if ordered else 1
+        by_order = _disorder(ranks, _ranks(labels)) if ordered else 1
         unexplained[index] = min(by_order, _misplaced(ranks, labels) if classes else 1)
         closest = max(0, min(by_order, linear[columns[index]]))
         chance[index] = closest ** ((known.sum() - len(basis) - 1) / 2)
@@ -93,6 +97,16 @@ def _best_inputs(x: Any, y: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, 
 def _ranks(values: np.ndarray) -> np.ndarray:
     _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(sizes) - sizes / 2)[codes]
+
+
+def _disorder(ranks: np.ndarray, target_ranks: np.ndarray) -> float:
+    """Returns the share of the target's ranks that an input's leave unexplained.
+
+    A few mistyped cells must not hide a twin, so a far closer match without them counts too.
+    """
+    r = np.corrcoef(ranks, target_ranks)[0, 1]
+    misses = np.sort((target_ranks - target_ranks.mean() - np.sign(r) * (ranks - ranks.mean())) ** 2)
+    return min(1 - r**2, 5 * misses[: len(misses) - len(misses) // 16].mean() / target_ranks.var())
 
 
 def _misplaced(ranks: np.ndarray, labels: np.ndarray) -> float:

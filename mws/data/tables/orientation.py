@@ -10,7 +10,8 @@ from mws.data.dataset import Reading
 from mws.data.messages import listing, quoted
 from mws.data.tables.columns import select_columns
 from mws.data.tables.header import without_totals
-from mws.data.tables.join import is_file_name, look_up, namings
+from mws.data.tables.ids import is_file_name, look_up
+from mws.data.tables.join import namings
 from mws.data.tables.names import AXIS_WORDS, axis_of, key, runs_one_way, vocabulary, words
 from mws.data.tables.table import Table
 from mws.errors import InputError

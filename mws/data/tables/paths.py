@@ -52,10 +52,10 @@ def expand(pattern: str | os.PathLike[str]) -> list[Path]:
         raise InputError(f"No files match {pattern}. Check the folder and the pattern.")
     # Analyze keeps one image in two files, and SPM adds a third.
     sidecars = {one.with_suffix(other) for one in paths if one.suffix == ".img" for other in (".hdr", ".mat")}
-    return sorted(set(paths) - sidecars, key=_natural_order)
+    return sorted(set(paths) - sidecars, key=natural_order)
 
 
-def _natural_order(path: Path) -> tuple[str, Path]:
+def natural_order(path: Path) -> tuple[str, Path]:
     """Puts scan2 before scan10."""
     runs = itertools.groupby(str(path), str.isdigit)
     return "".join("".join(run).zfill(20 * digits) for digits, run in runs), path
