@@ -25,11 +25,15 @@ def caching_in(cache: ProgramCache) -> Iterator[None]:
 
 
 def compiler_options() -> dict[str, Any]:
-    """Returns the options that shorten compiling for a CPU, in the releases known to have them."""
+    """Returns the options that make a CPU compile and run sooner, in the releases known to have them."""
     if not runs_on_cpu() or jax.__version_info__ >= (0, 13):
         return {}
     options = {"xla_backend_optimization_level": 1, "xla_cpu_parallel_codegen_split_count": 2}
-    return options | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {})
+    if jax.__version_info__ >= (0, 11):
+        return options
+    # Left to fuse sums too, YNNPACK takes minutes to centre a Gram matrix of thousands of examples.
+    only_products = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    return options | only_products | {"xla_cpu_use_fusion_emitters": False}
 
 
 class Program:
