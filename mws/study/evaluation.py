@@ -116,7 +116,7 @@ class CrossValidation:
             standardise_together([self.whole, *(fold for fold, _ in self._made.values())], _BASELINE_VIEWS[0])
 
     def fold(self, index: int) -> tuple[Fold, Cleaning]:
-        """Returns a fold and lets go of it, so that its matrices last no longer than its test."""
+        """Returns a fold and lets go of it, so that its matrices are freed after its test."""
         made = self._made.pop(index, None)
         return made or make_fold(self.data, self.plan, np.flatnonzero(self.folds != index), self.whole)
 
