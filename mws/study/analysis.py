@@ -20,7 +20,7 @@ from mws.study.evaluation import CrossValidation, Evaluation
 from mws.study.examples import take_examples
 from mws.study.fitting import FinalFit, computing
 from mws.study.fold import Fold, make_fold
-from mws.study.gradients import by_inputs, sensitivity
+from mws.study.gradients import by_inputs, central_example, sensitivity
 from mws.study.parts import PartScores, Searchlight, score_parts, searchlight
 from mws.study.permutation import SIGNIFICANCE
 from mws.study.plan import Plan, make_plan, plan_folds
@@ -159,7 +159,8 @@ class Analysis(Evaluation):
             basis = np.asarray(
                 virtual_basis(voter.net.hidden.hidden_weights, jnp.asarray(gram)).basis, np.float64
             )
-        images = by_inputs(self.model, {voter.view: back_project(basis, self.model.rows_in(voter.view))})
+        in_view = {voter.view: back_project(basis, self.model.rows_in(voter.view))}
+        images = by_inputs(self.model, in_view, central_example(self.model))
         return Map(images, [f"basis {k + 1}" for k in range(len(basis))])
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mws.compute.lazy import squares
 from mws.data.messages import listing, quoted
 from mws.errors import InputError
+from mws.study.dependence import Similarities
 from mws.study.splits import codes_of, splits_none, unit_means, within_groups
 
 # "ordered" is removed level by level too, but a level that training lacked is corrected by the trend.
@@ -33,9 +34,9 @@ class Regressors(NamedTuple):
 
 
 def confound_kind(
-    name: str, values: np.ndarray, groups: np.ndarray | None, units: np.ndarray, inputs: np.ndarray
+    name: str, values: np.ndarray, groups: np.ndarray | None, units: np.ndarray, similarities: Similarities
 ) -> Kind:
-    """Numbers are levels if they are few, are codes, or if the `inputs` differ between them unevenly."""
+    """Numbers are levels if they are few, are codes, or if the inputs differ between them unevenly."""
     if values.dtype.kind == "U":
         return "levels"
     levels, codes = np.unique(values, return_inverse=True)
@@ -49,6 +50,7 @@ def confound_kind(
         return "levels"
     if count > 0.9 * MOST_SHARE * len(values):
         return "linear"
+    inputs = similarities.standardised
     # A subject's scans are alike whatever their age does, so such a confound is judged between subjects.
     if splits_none(codes, units):
         inputs, values = unit_means(inputs, units), values[np.unique(units, return_index=True)[1]]

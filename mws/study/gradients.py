@@ -43,11 +43,11 @@ net_slopes, pull_back = Program(_net_slopes), Program(_pull_back)
 
 
 def sensitivity(model: Predictor) -> np.ndarray:
-    """Returns the gradient (outputs, inputs) at the example that `_central_example` gives.
+    """Returns the gradient (outputs, inputs) at the example that `central_example` gives.
 
     The training examples may not fit in memory, so the chain rule's middle step is one pass over them.
     """
-    ensemble, example = model.ensemble, _central_example(model)
+    ensemble, example = model.ensemble, central_example(model)
     by_view: dict[int, np.ndarray] = {}
     whole = spread(example, ensemble.varying, model.layout.size)
     products = model.products(whole, {voter.view for voter, _ in ensemble.blended})
@@ -69,12 +69,11 @@ def sensitivity(model: Predictor) -> np.ndarray:
         view = ensemble.views[index]
         itself = view.of(transform(view.transform, example))[:, :]
         gradients[index] = back_project(by_cross, model.rows_in(index), center=False) + by_norm * itself
-    return by_inputs(model, gradients)
+    return by_inputs(model, gradients, example)
 
 
-def by_inputs(model: Predictor, gradients: dict[int, np.ndarray]) -> np.ndarray:
-    """Sums gradients (k, columns) by the columns of some views, as gradients by the inputs."""
-    example = _central_example(model)
+def by_inputs(model: Predictor, gradients: dict[int, np.ndarray], example: np.ndarray) -> np.ndarray:
+    """Sums gradients (k, columns) by the columns of some views, as gradients by the inputs at `example`."""
     by_transform: dict[str, np.ndarray] = {}
     for index, own in gradients.items():
         view = model.ensemble.views[index]
@@ -87,7 +86,7 @@ def by_inputs(model: Predictor, gradients: dict[int, np.ndarray]) -> np.ndarray:
     return spread(np.sum(parts, axis=0), model.ensemble.varying, model.layout.size)
 
 
-def _central_example(model: Predictor) -> np.ndarray:
+def central_example(model: Predictor) -> np.ndarray:
     """Returns the mean example (1, varying inputs), or an example of median size if the inputs are centred.
 
     A view that divides each example by its own size has no gradient at zero.

@@ -102,7 +102,7 @@ def make_plan(data: Dataset, settings: Settings) -> Plan:
         found_by=structure.reasons,
         exchange=choose_exchange(labels, structure, grouped, settings.center_groups),
         confound_kinds={
-            name: confound_kind(name, values, data.groups, structure.units, similarities.standardised)
+            name: confound_kind(name, values, data.groups, structure.units, similarities)
             for name, values in data.confounds.items()
         },
         cleaning=cleaning._replace(center_groups=settings.center_groups),

@@ -50,6 +50,7 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
             f"Too few standards: {counted(len(rows), 'example')}. Choosing a correction takes at least "
             f"{FEWEST_STANDARDS}, and ten are better."
         )
+    plain = model.answers(new).outputs
     if x_old is None:
         labels = model.labels_of(checked_labels(model, x_new, len(rows), y))
         wanted, differences = labels.targets, _beyond_labels(model, rows, labels)
@@ -57,12 +58,12 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
         old = read_block(model.intake.take(x_old).x, slice(None))
         old = old[_pairing(x_new, x_old, len(rows), len(old))]
         wanted = model.answers(new._replace(x=old)).outputs
-        _require_alike(rows, old, model.answers(new).outputs, wanted)
+        _require_alike(rows, old, plain, wanted)
         differences = rows - old + (0 if model.intake.offset is None else model.intake.offset)
     if differences is not None and model.kept_inputs is not None:  # the other inputs need not have been given
         differences = spread(differences[:, model.kept_inputs], model.kept_inputs, model.layout.size)
 
-    name, errors, correct = _choose(model, new, wanted, differences)
+    name, errors, correct = _choose(model, new, plain, wanted, differences)
     moved = correct(np.ones(len(rows), bool))
     if moved.ensemble.intervals:
         missed = np.sqrt(np.nanmean(errors[name] ** 2, axis=0)) * student_quantile(
@@ -87,10 +88,10 @@ def transfer(model: Predictor, x_new: Any, x_old: Any, y: Any, groups: Any, conf
 
 
 def _choose(
-    model: Predictor, new: NewExamples, wanted: np.ndarray, differences: np.ndarray | None
+    model: Predictor, new: NewExamples, plain: np.ndarray, wanted: np.ndarray, differences: np.ndarray | None
 ) -> tuple[str, dict[str, np.ndarray], Callable[[np.ndarray], Predictor]]:
     """Returns the best correction's name, every one's left-out errors, and the best one's maker."""
-    plain, others = model.answers(new).outputs, ~np.eye(len(wanted), dtype=bool)
+    others = ~np.eye(len(wanted), dtype=bool)
 
     def shifted(rows: np.ndarray) -> Predictor:
         assert differences is not None

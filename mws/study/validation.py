@@ -103,6 +103,7 @@ def validate(
     level: float,
 ) -> dict[str, Any]:
     """Returns the fields of a `Checked`."""
+    # The settings refuse a count that is negative or no whole number.
     permutations = dataclasses.replace(model.settings, permutations=permutations).permutations
     x = opened(model, x, groups is None and confounds is None, y is None, impute=impute)
     new = model.intake.take(x, groups, confounds, impute)

@@ -17,7 +17,7 @@ from mws.data.tables.columns import names_an_id
 from mws.data.tables.ids import is_file_name
 from mws.data.tables.labels import positions
 from mws.data.tables.listed import listed_files, locate
-from mws.data.tables.names import key
+from mws.data.tables.names import NO_DIGITS, key
 from mws.data.tables.opening import open_table
 from mws.data.tables.paths import natural_order
 from mws.data.tables.source import Source
@@ -25,7 +25,6 @@ from mws.data.tables.table import Table, table_from_columns
 from mws.errors import InputError
 
 _LAG = 5.0  # seconds: the haemodynamic response peaks about then
-_NO_DIGITS = str.maketrans("", "", "0123456789")
 _SUBJECT_COLUMNS = ("subject", "subject id", "participant id", "participant", "sub", "subj")
 
 
@@ -128,7 +127,7 @@ def _runs_within(table: Table, scan: Scan, onsets: np.ndarray, seconds: float) -
     if np.isfinite(table.numbers[:, column]).all():
         names = table.numbers[:, column]
     order = list(dict.fromkeys(names) if names.dtype.kind == "U" else np.unique(names))
-    if names.dtype.kind == "U" and len({name.translate(_NO_DIGITS) for name in order}) == 1:
+    if names.dtype.kind == "U" and len({name.translate(NO_DIGITS) for name in order}) == 1:
         order.sort(key=lambda name: natural_order(Path(name)))
     elif names.dtype.kind == "U" and np.sum(names[1:] != names[:-1]) >= len(order):
         raise InputError(

@@ -11,6 +11,7 @@ from mws.data.images.stacking import load_images
 from mws.data.images.surfaces import hemisphere_pairs
 from mws.data.layout import Layout
 from mws.data.messages import listing, quoted
+from mws.data.tables.join import SEARCHED_COLUMNS
 from mws.data.tables.labels import positions
 from mws.data.tables.listed import listed_path
 from mws.data.tables.names import key
@@ -18,8 +19,6 @@ from mws.data.tables.paths import spm_volume
 from mws.data.tables.source import Request, Source
 from mws.data.tables.table import Table
 from mws.errors import InputError
-
-_SEARCHED_COLUMNS = 60
 
 
 def scans_source(scans: list[Scan], job: Reading) -> Source:
@@ -56,22 +55,18 @@ def by_example(table: Table, columns: list[int], folder: Path, job: Reading) -> 
 def in_volume_order(table: Table, job: Reading) -> Table:
     """Sorts the labels of a 4-D file by their column of volume numbers, and asks about one that may be so."""
     doubtful = []
-    for column, name in enumerate(table.names[:_SEARCHED_COLUMNS]):
+    for column, name in enumerate(table.names[:SEARCHED_COLUMNS]):
         spm = [spm_volume(cell)[1] for cell in table.text(column)] if table.is_text[column] else [None]
         numbers = table.numbers[:, column] if None in spm else np.array(spm)
         order = np.argsort(numbers)
         if len(table) < 3 or numbers[order[0]] not in (0, 1) or (np.diff(numbers[order]) != 1).any():
             continue
+        shuffled = (np.diff(order) < 0).any()
         if None not in spm or key(name) in ("volume", "vol", "frame", "volume index", "volume number"):
-            job.notes.extend(
-                [f"Sorted the rows of {table.source} by {quoted(name)}."] * bool((np.diff(order) < 0).any())
-            )
+            if shuffled:
+                job.notes.append(f"Sorted the rows of {table.source} by {quoted(name)}.")
             return table.take(order)
-        if (
-            len(table) > 7
-            and (np.diff(order) < 0).any()
-            and column not in positions(table, job.options.target)
-        ):
+        if shuffled and len(table) > 7 and column not in positions(table, job.options.target):
             doubtful.append(table.title(column))
     if doubtful:
         raise InputError(

@@ -14,7 +14,7 @@ from mws.data.tables.names import key, words
 from mws.data.tables.table import Table
 from mws.errors import InputError
 
-_SEARCHED_COLUMNS = 60
+SEARCHED_COLUMNS = 60
 # How surely a column names the examples. Two sure ones must match; a possible one counts if it mostly does.
 _COUNTER, _POSSIBLE, _SURE = range(3)
 
@@ -28,7 +28,7 @@ class _Naming(NamedTuple):
 def id_columns(table: Table, taken: Collection[int] = ()) -> list[int]:
     """Returns the columns that could name the examples, likeliest first."""
     order, ranks = range(len(table.names)), {}
-    for column in sorted({*order[:_SEARCHED_COLUMNS], *order[-5:]} - {*taken}):
+    for column in sorted({*order[:SEARCHED_COLUMNS], *order[-5:]} - {*taken}):
         name, text = table.names[column], table.is_text[column]
         named = (table.has_ids and column == 0) or (bool(name or column == 0) and names_an_id(name))
         dotted = column == 0 and {"id", "sample", "specimen"} & {*words(name)}  # as in 1.1, 1.2, 2.1
@@ -138,10 +138,10 @@ def _require_clear(column: Column, found: list[list[int]], rivals: list[Any], id
 
 def _namesakes(table: Table, labels: Table, taken: Collection[int]) -> list[tuple[Column, Column]]:
     """Returns the pairs of columns that have one name in both tables, but for `taken` labels and counters."""
-    theirs = {key(name): c for c, name in enumerate(labels.names[:_SEARCHED_COLUMNS]) if c not in taken}
+    theirs = {key(name): c for c, name in enumerate(labels.names[:SEARCHED_COLUMNS]) if c not in taken}
     return [
         (Column(table, column), Column(labels, theirs[name]))
-        for column, name in enumerate(map(key, table.names[:_SEARCHED_COLUMNS]))
+        for column, name in enumerate(map(key, table.names[:SEARCHED_COLUMNS]))
         if table.headed and labels.headed and name and name in theirs and not _is_row_index(table, column)
     ]
 

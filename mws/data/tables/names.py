@@ -15,6 +15,7 @@ _NUMBERED = re.compile(
     r"(.*?)((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)[ ._(\[]*(cm[-−.]1|[^\W\d]*)[)\].]?",
     re.I,
 )
+NO_DIGITS = str.maketrans("", "", "0123456789")
 _AXIS_UNITS = ("nm", "cm-1", "μm", "um", "ppm", "hz")
 
 

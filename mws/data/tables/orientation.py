@@ -12,7 +12,7 @@ from mws.data.tables.columns import select_columns
 from mws.data.tables.header import without_totals
 from mws.data.tables.ids import is_file_name, look_up
 from mws.data.tables.join import namings
-from mws.data.tables.names import AXIS_WORDS, axis_of, key, runs_one_way, vocabulary, words
+from mws.data.tables.names import AXIS_WORDS, NO_DIGITS, axis_of, key, runs_one_way, vocabulary, words
 from mws.data.tables.table import Table
 from mws.errors import InputError
 
@@ -89,9 +89,8 @@ def _spelling(names: list[str], ids: list[str]) -> dict[str, int]:
 
 def _is_named_like(name: str, listed: Any, spare: list[str]) -> bool:
     """Whether a name differs from a sample's only in its digits, in a few letters, or by a slip."""
-    no_digits = str.maketrans("", "", "0123456789")
     return bool(difflib.get_close_matches(name, spare, 1, 0.7)) or any(
-        name.translate(no_digits).casefold() == other.translate(no_digits).casefold()
+        name.translate(NO_DIGITS).casefold() == other.translate(NO_DIGITS).casefold()
         or (len(name) == len(other) and sum(map(str.__eq__, name, other)) > 0.6 * len(name))
         for other in listed
     )
